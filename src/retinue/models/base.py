@@ -24,6 +24,8 @@ class ToolSpec:
     examples: tuple[str, ...] = ()
     """Typical requests that call for this tool."""
     is_handoff: bool = False
+    read_only: bool = False
+    """Declared to change nothing, so that a call needs no order from the user."""
 
 
 @dataclass(slots=True)

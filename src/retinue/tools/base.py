@@ -84,10 +84,14 @@ class Tool:
     is_handoff: bool = False
     hidden: bool = False
     """Callable by name, but not offered to the model."""
+    read_only: bool = False
+    """It changes nothing, as with MCP's `readOnlyHint`. False means only that nobody has said so."""
 
     @cached_property
     def spec(self) -> ToolSpec:
-        return ToolSpec(self.name, self.description, self.parameters, self.examples, self.is_handoff)
+        return ToolSpec(
+            self.name, self.description, self.parameters, self.examples, self.is_handoff, self.read_only
+        )
 
     @cached_property
     def check(self) -> Callable[[dict[str, Any]], dict[str, Any]]:

@@ -54,7 +54,8 @@ def function_tool(name: str, declared: FunctionTool) -> Tool:
         run=run,
         scopes=frozenset(declared.oauth_scopes),
         approval=declared.approval,
-        idempotent=declared.idempotent,
+        idempotent=declared.idempotent or declared.read_only,
+        read_only=declared.read_only,
         timeout=declared.timeout,
         fallback=declared.fallback,
     )

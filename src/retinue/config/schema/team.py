@@ -27,6 +27,8 @@ class FunctionTool(Section):
     """Scopes that an agent must hold to call it."""
     approval: bool = False
     """Whether a person must approve each call."""
+    read_only: bool = False
+    """Whether it only looks things up or computes, and changes nothing. That makes it idempotent too."""
     idempotent: bool = False
     """Whether a call that a crash interrupted may simply run again."""
     timeout: PositiveFloat = 120

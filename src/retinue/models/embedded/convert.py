@@ -1,4 +1,4 @@
-"""Turns a Llama model in safetensors into the quantized GGUF file that llama.cpp runs."""
+"""Turns a Llama or SmolLM3 model in safetensors into the quantized GGUF file that llama.cpp runs."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -18,6 +18,9 @@ Track = Callable[[Sequence[Any]], Iterable[Any]]
 
 DESCRIPTION_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json")
 
+ARCHITECTURES = ("llama", "smollm3")
+"""Their tensors are alike, and llama.cpp knows each by the name in config.json."""
+
 # llama.cpp has each way of splitting text built in, under a name.
 _SPLITTERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2", ("Split", "ByteLevel"): "llama-bpe"}
 
@@ -25,8 +28,8 @@ _SPLITTERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2", ("Spli
 def obstacle(folder: Path) -> str | None:
     """Why the model that the folder's `DESCRIPTION_FILES` describe cannot be converted, if it cannot."""
     config = _read(folder / "config.json")
-    if config.get("model_type") != "llama":
-        return f"its architecture is {config.get('model_type')}, not llama"
+    if config.get("model_type") not in ARCHITECTURES:
+        return f"its architecture is {config.get('model_type')}, not {' or '.join(ARCHITECTURES)}"
     if config.get("rope_scaling"):
         return "it uses rope scaling"
     if _splitter(_read(folder / "tokenizer.json")) is None:
@@ -36,7 +39,7 @@ def obstacle(folder: Path) -> str | None:
 
 def convert(folder: Path, target: Path, track: Track) -> None:
     config = _read(folder / "config.json")
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, config["model_type"])
     _describe_shape(writer, config)
     _describe_tokenizer(writer, folder, config["vocab_size"])
     _add_weights(writer, folder, config, track)

@@ -26,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from retinue.config.load import load_team
 from retinue.journal.events import CallStarted, RunResumed
-from retinue.run.approval import decide
+from retinue.run.core.approval import decide
 from retinue.run.dispatch import Dispatcher
 from retinue.run.runner import Runner, stop
 from tests.support import RETINUE, free_port, write_team

@@ -7,8 +7,8 @@ from retinue.lazy import on_first_use
 
 if TYPE_CHECKING:
     from retinue.config.schema import Agent
-    from retinue.run.result import Result, RunFailed
-    from retinue.run.speakers import Discussion
+    from retinue.run.core.result import Result, RunFailed
+    from retinue.run.flows.rounds import Discussion
     from retinue.run.team import Team
     from retinue.tools.base import Context, ToolResult
 
@@ -30,9 +30,9 @@ __all__ = [
 _HOMES = {
     "Agent": ".config.schema",
     "Context": ".tools.base",
-    "Discussion": ".run.speakers",
-    "Result": ".run.result",
-    "RunFailed": ".run.result",
+    "Discussion": ".run.flows.rounds",
+    "Result": ".run.core.result",
+    "RunFailed": ".run.core.result",
     "Team": ".run.team",
     "ToolResult": ".tools.base",
 }

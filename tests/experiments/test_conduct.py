@@ -11,7 +11,7 @@ from retinue.experiments.journaled import Allowance
 from retinue.experiments.page import render_page
 from retinue.experiments.schema import Budget
 from retinue.journal.open import open_store
-from retinue.run.approval import decide
+from retinue.run.core.approval import decide
 from retinue.testing import call
 
 

@@ -5,7 +5,7 @@ import pytest
 from retinue import Agent, InputError, Team
 from retinue.journal.store import RunHeld, Signal
 from retinue.models.base import Call
-from retinue.run.result import RunFailed
+from retinue.run.core.result import RunFailed
 from retinue.testing import ScriptedModel, call
 
 

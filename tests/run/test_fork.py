@@ -6,7 +6,7 @@ from retinue.errors import InputError
 from retinue.journal import events as ev
 from retinue.journal.store import Signal
 from retinue.models.base import Reply
-from retinue.run.approval import decide
+from retinue.run.core.approval import decide
 from retinue.run.fork import fork
 from retinue.run.runner import Runner
 from retinue.testing import call

@@ -4,7 +4,7 @@ import pytest
 
 from retinue import Agent, Context, InputError, RunFailed, Team
 from retinue.config.schema import Limits
-from retinue.run import sessions
+from retinue.run.core import sessions
 from retinue.testing import ScriptedModel, call
 from tests.support.registry import results
 

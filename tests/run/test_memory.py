@@ -104,7 +104,7 @@ async def test_callers_and_trials_are_kept_apart_and_sessions_on_request(memory)
     model = Talker()
     runner = Runner(build_team(agents=ADA, llm=model, memory_service=memory | {"per_session": True}))
     owners = [{}, {"caller": "a"}, {"caller": "b"}, {"labels": {"memory": "a"}}, {"session": "a"}]
-    async with runner.crew.at_work():
+    async with runner.team.at_work():
         for number, owner in [*enumerate(owners)] * 2:
             await runner.drive(await runner.begin(f"CODE{number}", **owner))
     assert [re.findall(r"CODE(\d)", text) for text in model.prompts[5:]] == [[n, n] for n in "01234"]

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retinue.run.window import assemble, last_request_in, ranges_to_leave_out, tokens_in
+from retinue.run.core.window import assemble, last_request_in, ranges_to_leave_out, tokens_in
 
 sizes = st.integers(0, 200)
 exchanges = st.lists(

@@ -10,11 +10,11 @@ from retinue.config.load import build_team, load_team
 from retinue.errors import InputError
 from retinue.journal.events import RunResumed, RunStopped, TextStreamed
 from retinue.journal.store import RunExists, Signal
-from retinue.queue import news
-from retinue.run.approval import decide
+from retinue.queue import notifications
+from retinue.run.core.approval import decide
 from retinue.run.dispatch import Dispatcher
 from retinue.run.runner import Runner, stop
-from retinue.run.workers import suspects, teams
+from retinue.run.workers import poison_runs, teams
 from retinue.testing import ScriptedModel, call
 from tests.support import free_port, retinue, write_team
 from tests.support.cluster import start_worker, working
@@ -67,7 +67,7 @@ class Cluster:
 
 @pytest.fixture
 async def cluster(postgres_url, nats_server, model_server, monkeypatch):
-    monkeypatch.setattr(news, "POLL_SECONDS", 0.2)
+    monkeypatch.setattr(notifications, "POLL_SECONDS", 0.2)
     model_server.otherwise = reply
     Path("tools.py").write_text(TOOLS)
     tools = {
@@ -117,7 +117,7 @@ async def test_a_worker_keeps_only_the_latest_versions_of_a_team_open(cluster):
 
 
 async def test_a_run_waits_in_the_queue_for_a_worker(cluster, monkeypatch):
-    monkeypatch.setattr(news, "POLL_SECONDS", 1000)  # so only the worker's word can end the wait
+    monkeypatch.setattr(notifications, "POLL_SECONDS", 1000)  # so only the worker's word can end the wait
     run_id = await cluster.submit("hello", run_id="mine")
     assert ((await cluster.store.summary(run_id)).status, await cluster.workers.backlog()) == ("queued", 1)
     with pytest.raises(RunExists):
@@ -314,7 +314,7 @@ async def test_a_run_that_kills_workers_is_set_aside_and_its_neighbour_is_not(cl
 async def test_a_run_that_brings_down_whole_machines_is_set_aside_untried(cluster, model_server):
     run_id = await cluster.submit("hello")
     lease = await cluster.store.claim(run_id)
-    await cluster.store.append(lease, [RunResumed(seq=3 + n) for n in range(suspects.MAX_DEATHS)])
+    await cluster.store.append(lease, [RunResumed(seq=3 + n) for n in range(poison_runs.MAX_DEATHS)])
     await cluster.store.release(lease)
     async with working(cluster.loaded):
         assert "5 workers died while it was outside any tool" in (await cluster.result(run_id)).error

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from retinue.cli import options
-from retinue.cli.lasting import StopSignals
+from retinue.cli.shutdown import StopSignals
 from retinue.cli.terminal import counted, say, say_warning, write, write_json
 from retinue.dialogue.table import load_table
 from retinue.errors import InputError
@@ -99,7 +99,7 @@ async def _serve(loaded: "LoadedTeam") -> None:
             await roles.open()
             serving.push_async_callback(roles.aclose)
         else:
-            await serving.enter_async_context(runner.crew.at_work())
+            await serving.enter_async_context(runner.team.at_work())
         say(f"Ready: {', '.join(f'{played.agent} as {played.role}' for played in section.roles)}.")
         await signals.next()
 

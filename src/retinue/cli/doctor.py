@@ -16,8 +16,8 @@ from retinue.models.base import Request
 from retinue.models.connect import open_model, with_fallbacks
 from retinue.models.wire.checkup import Checkup, Finding
 from retinue.run.capabilities.sources import catalogue_for
-from retinue.run.crew import Crew
-from retinue.run.member import Member
+from retinue.run.core.agent_runtime import AgentRuntime
+from retinue.run.core.team_runtime import TeamRuntime
 from retinue.services.health import probe
 from retinue.services.plan import Entry, entries
 from retinue.tools.base import Context
@@ -46,9 +46,9 @@ def doctor(
 
 async def _examine(loaded: LoadedTeam, quick: bool, aloud: bool) -> list[tuple[str, Finding]]:
     config, found = loaded.config, []
-    crew = Crew(config, secrets=loaded.secrets)
+    team = TeamRuntime(config, secrets=loaded.secrets)
     checks = [
-        *_model_checks(list(crew.members.values()), quick),
+        *_model_checks(list(team.agents.values()), quick),
         *((f"Service {entry.name}", _service(entry)) for entry in entries(config)),
         *(
             (f"Tool source {source.name}", _source(source, config))
@@ -59,26 +59,26 @@ async def _examine(loaded: LoadedTeam, quick: bool, aloud: bool) -> list[tuple[s
         if aloud:
             write(subject)
         async for finding in findings:
-            found.append((subject, Finding(finding.verdict, crew.scrub(finding.text))))
+            found.append((subject, Finding(finding.verdict, team.scrub(finding.text))))
             if aloud:
                 write(f"  {finding.verdict:8} {found[-1][1].text}")
     return found
 
 
-def _model_checks(members: list[Member], quick: bool) -> Iterator[Check]:
+def _model_checks(agents: list[AgentRuntime], quick: bool) -> Iterator[Check]:
     """Agents that differ only in how they sample share one check."""
-    users: dict[str, tuple[LLM, list[Member]]] = {}
-    for member in members:
-        for llm in with_fallbacks(member.llm):
+    users: dict[str, tuple[LLM, list[AgentRuntime]]] = {}
+    for agent in agents:
+        for llm in with_fallbacks(agent.llm):
             shared = llm.without("temperature", "max_tokens", "function_call", "fallbacks")
-            users.setdefault(shared.model_dump_json(), (llm, []))[1].append(member)
+            users.setdefault(shared.model_dump_json(), (llm, []))[1].append(agent)
     for llm, sharing in users.values():
-        names = ", ".join(member.name for member in sharing)
+        names = ", ".join(agent.name for agent in sharing)
         if llm.is_embedded:
             yield f"Embedded model ({names})", _embedded(llm, quick)
         else:
-            checkup, agents = Checkup(llm), [member.agent for member in sharing]
-            uses_tools = any(one.tools or one.handoffs or one.delegates or one.discover for one in agents)
+            checkup, configs = Checkup(llm), [agent.config for agent in sharing]
+            uses_tools = any(one.tools or one.handoffs or one.delegates or one.discover for one in configs)
             yield (
                 f"Model {checkup.endpoint.label} ({names})",
                 checkup.findings(uses_tools=uses_tools, quick=quick),

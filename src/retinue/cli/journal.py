@@ -11,7 +11,7 @@ from retinue.cli.progress import call_in_words, output_in_words, wait_in_words
 from retinue.cli.terminal import one_line, say, write, write_json
 from retinue.journal import events as ev
 from retinue.journal.store import RunFilter
-from retinue.run.approval import decide
+from retinue.run.core.approval import decide
 
 CallOption = Annotated[
     str | None, typer.Option(metavar="ID", help="Only this call. Without it, each call that waits.")

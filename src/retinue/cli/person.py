@@ -5,8 +5,8 @@ import sys
 from retinue.cli.progress import wait_in_words
 from retinue.cli.terminal import say
 from retinue.journal.store import Store
-from retinue.run.approval import decide
-from retinue.run.result import Result
+from retinue.run.core.approval import decide
+from retinue.run.core.result import Result
 from retinue.tools.functions import call_function
 
 PROMPTS = {"approval": "Allow it? [y/n] ", "unknown_outcome": "Run it again? [y/n] ", "question": "> "}

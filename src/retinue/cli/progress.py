@@ -6,7 +6,7 @@ from typing import Any
 from retinue.cli.terminal import one_line, results, say, say_warning, write
 from retinue.config.schema.agent import HANDOFF_PREFIX
 from retinue.journal import events as ev
-from retinue.run.result import Result
+from retinue.run.core.result import Result
 
 
 def call_in_words(tool: str, arguments: dict[str, Any], length: int | None = 100) -> str:

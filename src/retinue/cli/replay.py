@@ -9,8 +9,8 @@ from retinue.cli import options
 from retinue.cli.progress import output_in_words
 from retinue.cli.terminal import reserve_stdout, say, write, write_json
 from retinue.journal.store import Store
+from retinue.run.core.result import Result
 from retinue.run.replay import replay as replay_run
-from retinue.run.result import Result
 from retinue.run.stored import present_team
 
 

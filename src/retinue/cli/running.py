@@ -19,8 +19,8 @@ from retinue.cli.person import ask_at_terminal, read_line
 from retinue.cli.progress import Progress, wait_in_words
 from retinue.cli.terminal import reserve_stdout, say, say_error, write_json
 from retinue.errors import InputError
-from retinue.run.result import Result
-from retinue.run.run import Run, random_id
+from retinue.run.core.result import Result
+from retinue.run.core.run import Run, random_id
 from retinue.run.runner import Runner
 from retinue.run.stored import stored_team
 from retinue.tools.base import Content
@@ -80,7 +80,7 @@ def chat(
         nonlocal context
         say(f"Session {name}. Ctrl-D ends it.", dim=True)
         status = 0
-        async with aclosing(runner.store), runner.crew.at_work():
+        async with aclosing(runner.store), runner.team.at_work():
             while (line := await read_line("> ")) is not None:
                 if line.strip():
                     begun = await runner.begin(line, session=name, context=context)

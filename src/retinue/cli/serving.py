@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from retinue.cli import options
-from retinue.cli.lasting import SaidLog, StopSignals
+from retinue.cli.shutdown import SaidLog, StopSignals
 from retinue.cli.terminal import say
 
 if TYPE_CHECKING:

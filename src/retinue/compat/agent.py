@@ -9,13 +9,13 @@ from retinue.auth.client import Tokens
 from retinue.auth.grants import Grants
 from retinue.compat.config_loader import AgentConfig
 from retinue.journal.events import Answered, TurnBegan
-from retinue.run.executor import Executor
-from retinue.run.gate import pass_gate
-from retinue.run.halt import Halt
-from retinue.run.result import RunFailed
-from retinue.run.run import Run
+from retinue.run.core.executor import Executor
+from retinue.run.core.gate import pass_gate
+from retinue.run.core.halt import Halt
+from retinue.run.core.result import RunFailed
+from retinue.run.core.run import Run
+from retinue.run.core.state import CallState
 from retinue.run.runner import Runner, stop
-from retinue.run.state import CallState
 from retinue.run.team import run_blocking
 from retinue.tools.base import Context, Tool
 
@@ -31,7 +31,7 @@ class DynamicAgent:
     @property
     def oauth_token(self) -> str | None:
         """A current token for the first service that the agent's scopes open. None without scopes."""
-        held = self._runner.crew.member(self.config.name).scopes
+        held = self._runner.team.agent(self.config.name).scopes
         if not held:
             return None
         audience = next(iter(Grants.of(self._runner.config).audiences_using(held)), None)
@@ -57,7 +57,7 @@ class DynamicAgent:
         return answer.text
 
     async def _use_tool(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        async with self._runner.crew.at_work(with_models=False):
+        async with self._runner.team.at_work(with_models=False):
             run = await self._begin(f"use_tool: {name}")
             run.executor = executor = _NotingText()
             call = run.state.calls["direct"] = CallState("direct", name, arguments)

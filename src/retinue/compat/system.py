@@ -14,7 +14,7 @@ from retinue.compat.config_loader import SystemConfig
 from retinue.config.load import LoadedTeam, load_team
 from retinue.config.schema import Session
 from retinue.run.capabilities.services import tokens_for
-from retinue.run.result import RunFailed
+from retinue.run.core.result import RunFailed
 from retinue.run.runner import Runner
 from retinue.run.team import run_blocking
 
@@ -64,7 +64,7 @@ class DynamicAgentSystem:
         for turn in run.state.top_turns:  # Also of a run that failed, so that nothing said is lost.
             if turn.answer:
                 number = rounds_done + ((turn.began.round or 1) - 1) // speakers + 1
-                role = run.member(turn).agent.role
+                role = run.agent(turn).config.role
                 history.append(
                     {"turn": number, "agent": turn.agent, "role": role, "message": turn.answer.text}
                 )

@@ -10,8 +10,8 @@ from retinue.console.timeline import entry
 from retinue.errors import InputError
 from retinue.journal.events import CallWaiting, Event
 from retinue.journal.store import Store
+from retinue.run.core.state import RunState, fold
 from retinue.run.runner import DEFINITIONS
-from retinue.run.state import RunState, fold
 
 
 async def run_since(store: Store, run_id: str, after: int) -> dict[str, Any]:

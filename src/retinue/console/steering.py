@@ -11,9 +11,9 @@ from retinue.config.reader import parse
 from retinue.errors import InputError, RetinueError
 from retinue.journal.events import RunStopped
 from retinue.journal.store import RunHeld, Signal, Store
-from retinue.run.approval import decide
+from retinue.run.core.approval import decide
+from retinue.run.core.run import Run
 from retinue.run.fork import fork
-from retinue.run.run import Run
 from retinue.run.runner import Runner, read_state
 from retinue.run.stored import stored_team
 

@@ -15,8 +15,8 @@ from retinue.experiments.plan import Plan, Slot
 from retinue.experiments.scorers import Scorer
 from retinue.experiments.trial import Trial
 from retinue.journal.store import Store
-from retinue.run.result import Result
-from retinue.run.run import random_id
+from retinue.run.core.result import Result
+from retinue.run.core.run import random_id
 from retinue.run.runner import Runner
 
 GENERATIONS = "experiment_generations"

@@ -15,7 +15,7 @@ from retinue.config.access import needed_scopes, reach, routes
 from retinue.config.load import LoadedTeam
 from retinue.config.schema import LLM, Agent, TeamConfig
 from retinue.config.schema.services import ToolService
-from retinue.run.speakers import is_discussion
+from retinue.run.flows.rounds import is_discussion
 
 MAX_BYTES_HASHED = 64 * 1024 * 1024
 """A larger file, such as a model, is known by its size and time instead."""

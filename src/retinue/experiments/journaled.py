@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from retinue.errors import RetinueError
 from retinue.experiments.schema import Budget
 from retinue.journal.store import RunHeld, RunSummary, Store, UnknownRun
-from retinue.run.result import Result, result_of
-from retinue.run.run import Run
+from retinue.run.core.result import Result, result_of
+from retinue.run.core.run import Run
 from retinue.run.runner import Runner, read_state
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ class JournaledRuns:
     async def _open(self, runner: Runner) -> None:
         async with self._opening:
             if runner not in self._open_runners and not self._workers_for(runner):
-                await self._opened.enter_async_context(runner.crew.at_work())
+                await self._opened.enter_async_context(runner.team.at_work())
                 self._open_runners.add(runner)
 
     async def _stored(self, run_id: str) -> Result:

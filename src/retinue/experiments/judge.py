@@ -8,7 +8,7 @@ from retinue.errors import ModelError
 from retinue.experiments.cases import as_text
 from retinue.experiments.schema import Score
 from retinue.experiments.trial import Trial
-from retinue.run.result import Result
+from retinue.run.core.result import Result
 
 INSTRUCTIONS = """\
 You grade one answer to a request. The user's message is JSON that holds the request, the answer and \

@@ -17,7 +17,7 @@ from retinue.errors import InputError
 from retinue.experiments.cases import Case, as_text, column_name
 from retinue.experiments.schema import Column, Score
 from retinue.experiments.trial import Trial
-from retinue.run.output import OutputShape
+from retinue.run.core.output import OutputShape
 from retinue.tools.functions import call_function
 
 MAX_SCORE = 1e100

@@ -6,7 +6,7 @@ from typing import Any
 from retinue.config.schema import TeamConfig
 from retinue.experiments.cases import Case, as_text
 from retinue.journal.events import CallEnded, CallStarted, Event
-from retinue.run.result import Result
+from retinue.run.core.result import Result
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,6 @@
 """Everything that can happen in a run. A run is a list of these, and its state is a fold over them."""
 
 import json
-import re
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -20,7 +19,7 @@ _TYPES: dict[str, type["Event"]] = {}
 @dataclass(kw_only=True)
 class Event:
     type: ClassVar[str]
-    """The class's name in snake case, which is how the event is stored."""
+    """The tag under which the event is stored. It never changes, whatever becomes of the class's name."""
 
     seq: int = 0
     """Its place in the run, from 1."""
@@ -29,9 +28,9 @@ class Event:
     turn: str = ""
     """The turn that it belongs to. Delegates and parallel speakers each have their own."""
 
-    def __init_subclass__(cls) -> None:
-        cls.type = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
-        _TYPES[cls.type] = cls
+    def __init_subclass__(cls, tag: str) -> None:
+        cls.type = tag
+        _TYPES[tag] = cls
 
     def to_dict(self) -> dict[str, Any]:
         return {"type": self.type, **vars(self)}
@@ -49,7 +48,7 @@ def decode(type_name: str, data: str) -> Event:
 
 
 @dataclass(kw_only=True)
-class RunStarted(Event):
+class RunStarted(Event, tag="run_started"):
     run_id: str
     team: str
     input: Any = ""
@@ -61,6 +60,8 @@ class RunStarted(Event):
     session: str | None = None
     caller: str | None = None
     """Who asked, when the team is served. Sessions are separate for each caller."""
+    user: str | None = None
+    """The end user, as the caller names them. Sessions and memory are separate for each."""
     labels: dict[str, str] = field(default_factory=dict)
     definition: str | None = None
     """The key of the team's stored definition. None for a team built in code."""
@@ -69,12 +70,12 @@ class RunStarted(Event):
 
 
 @dataclass(kw_only=True)
-class RunResumed(Event):
+class RunResumed(Event, tag="run_resumed"):
     definition: str | None = None
 
 
 @dataclass(kw_only=True)
-class TurnBegan(Event):
+class TurnBegan(Event, tag="turn_began"):
     """An agent has the floor, until it or someone that it hands off to answers."""
 
     agent: str
@@ -88,7 +89,7 @@ class TurnBegan(Event):
 
 
 @dataclass(kw_only=True)
-class ModelAsked(Event):
+class ModelAsked(Event, tag="model_asked"):
     """The prompt is `preamble`, then the turn's history and messages without those in `left_out`."""
 
     agent: str
@@ -100,7 +101,7 @@ class ModelAsked(Event):
 
 
 @dataclass(kw_only=True)
-class TextStreamed(Event):
+class TextStreamed(Event, tag="text_streamed"):
     """A piece of an answer, for those who watch. It is never stored."""
 
     agent: str
@@ -108,7 +109,7 @@ class TextStreamed(Event):
 
 
 @dataclass(kw_only=True)
-class ModelReplied(Event):
+class ModelReplied(Event, tag="model_replied"):
     agent: str
     message: dict[str, Any]
     model: str = ""
@@ -119,7 +120,7 @@ class ModelReplied(Event):
 
 
 @dataclass(kw_only=True)
-class MessageAdded(Event):
+class MessageAdded(Event, tag="message_added"):
     """A message for the model that no tool call produced."""
 
     message: dict[str, Any]
@@ -127,7 +128,7 @@ class MessageAdded(Event):
 
 
 @dataclass(kw_only=True)
-class CallWaiting(Event):
+class CallWaiting(Event, tag="call_waiting"):
     call: str
     agent: str
     tool: str
@@ -138,7 +139,7 @@ class CallWaiting(Event):
 
 
 @dataclass(kw_only=True)
-class CallDecided(Event):
+class CallDecided(Event, tag="call_decided"):
     call: str
     approved: bool
     result: str | None = None
@@ -148,7 +149,7 @@ class CallDecided(Event):
 
 
 @dataclass(kw_only=True)
-class CallStarted(Event):
+class CallStarted(Event, tag="call_started"):
     call: str
     agent: str
     tool: str
@@ -157,7 +158,7 @@ class CallStarted(Event):
 
 
 @dataclass(kw_only=True)
-class CallEnded(Event):
+class CallEnded(Event, tag="call_ended"):
     """Every call ends in one of these, even a call that the gate never let start."""
 
     call: str
@@ -171,19 +172,19 @@ class CallEnded(Event):
 
 
 @dataclass(kw_only=True)
-class ContextChanged(Event):
+class ContextChanged(Event, tag="context_changed"):
     values: dict[str, Any]
     removed: list[str] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
-class HandedOff(Event):
+class HandedOff(Event, tag="handed_off"):
     agent: str
     to: str
 
 
 @dataclass(kw_only=True)
-class Answered(Event):
+class Answered(Event, tag="answered"):
     """Ends a turn."""
 
     agent: str
@@ -194,7 +195,7 @@ class Answered(Event):
 
 
 @dataclass(kw_only=True)
-class MemorySummarised(Event):
+class MemorySummarised(Event, tag="memory_summarised"):
     """The agent's model has summarised its first `covers` remembered turns."""
 
     agent: str
@@ -205,17 +206,17 @@ class MemorySummarised(Event):
 
 
 @dataclass(kw_only=True)
-class Noted(Event):
+class Noted(Event, tag="noted"):
     text: str
 
 
 @dataclass(kw_only=True)
-class SignalHeeded(Event):
+class SignalHeeded(Event, tag="signal_heeded"):
     signal: str
 
 
 @dataclass(kw_only=True)
-class RunStopped(Event):
+class RunStopped(Event, tag="run_stopped"):
     """The owner has let go of the run. Unless it is completed or cancelled, it can be resumed."""
 
     status: Status

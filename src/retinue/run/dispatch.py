@@ -11,13 +11,13 @@ from retinue.journal.events import Event, RunResumed, RunStopped
 from retinue.journal.postgres import PostgresStore
 from retinue.journal.postgres_backlog import Backlog
 from retinue.journal.store import LeaseLost, Store
-from retinue.queue import news
+from retinue.queue import notifications
 from retinue.queue.jetstream import WorkQueue
-from retinue.run.crew import Crew
-from retinue.run.result import Result, result_of
-from retinue.run.run import Run
+from retinue.run.core.result import Result, result_of
+from retinue.run.core.run import Run
+from retinue.run.core.state import fold
+from retinue.run.core.team_runtime import TeamRuntime
 from retinue.run.runner import read_state, stop
-from retinue.run.state import fold
 
 STREAMED = "streamed"
 """The label of a run whose text someone wants to see as it is written."""
@@ -75,34 +75,34 @@ class Dispatcher:
             await self._store.release(lease)
         await self._queue.put(run_id, lease.epoch)
 
-    async def cancel(self, run_id: str, crew: Crew) -> bool:
+    async def cancel(self, run_id: str, team: TeamRuntime) -> bool:
         """Stop a run at once, whatever state its worker is in. False if the workers owe it no end."""
         if (lease := await self._backlog.seize(run_id)) is None:
             return False
         try:
-            run = Run(crew, self._store, lease, await read_state(self._store, run_id))
+            run = Run(team, self._store, lease, await read_state(self._store, run_id))
             await stop(run, "cancelled", error="The run was cancelled.")
         except LeaseLost:  # to another server, which is cancelling it too
             return True
         finally:
             await self._store.release(lease)
-        await self._queue.announce(run_id, news.STOPPED)
+        await self._queue.announce(run_id, notifications.STOPPED)
         if next_turn := await self._backlog.next_turn(run.state.started):
             await self._queue.put(next_turn)
         return True
 
     async def result(self, run_id: str) -> Result:
         """Wait until the run has ended or needs a person."""
-        watcher = news.Watcher()
-        async with self._queue.listening(run_id, news.STOPPED, watcher.hear):
+        watcher = notifications.Watcher()
+        async with self._queue.listening(run_id, notifications.STOPPED, watcher.hear):
             while await self._is_under_way(run_id):
                 await watcher.wait()
         return result_of(await read_state(self._store, run_id))
 
     async def follow(self, run_id: str, after: int = 0) -> AsyncGenerator[Event, None]:
         """The run's events with `seq` above `after`, as they happen, until it has ended or needs a person."""
-        watcher, is_under_way, should_look = news.Watcher(), True, True
-        async with self._queue.listening(run_id, news.ALL, watcher.hear):
+        watcher, is_under_way, should_look = notifications.Watcher(), True, True
+        async with self._queue.listening(run_id, notifications.ALL, watcher.hear):
             while True:
                 events = []
                 if should_look:

@@ -7,9 +7,9 @@ from retinue.errors import InputError
 from retinue.journal import events as ev
 from retinue.journal.store import Lease, check_is_team_run
 from retinue.run.capabilities.memory import PARTITION_LABEL
-from retinue.run.run import Run, random_id
+from retinue.run.core.run import Run, random_id
+from retinue.run.core.state import fold
 from retinue.run.runner import Runner, state_of
-from retinue.run.state import fold
 
 ORIGIN_LABEL = "fork_of"
 KEPT_LABELS = (PARTITION_LABEL,)
@@ -41,7 +41,7 @@ async def fork(runner: Runner, run_id: str, after: int) -> Run:
     )
     copies, lease = _copies([started, *events[1:after]]), Lease(started.run_id)
     await runner.store.append(lease, copies)
-    run = Run(runner.crew, runner.store, lease, fold(copies))
+    run = Run(runner.team, runner.store, lease, fold(copies))
     run.record(ev.Noted(text=f"Forked from run {run_id}. The steps above are copied from it."))
     return run
 

@@ -14,15 +14,15 @@ from retinue.journal.open import open_store
 from retinue.journal.store import Lease, LeaseLost, RunExists, Store, check_is_team_run
 from retinue.models.base import Message
 from retinue.run.capabilities import capabilities_for
-from retinue.run.crew import Crew
-from retinue.run.halt import Failure, Halt
-from retinue.run.hooks import apply_hooks
-from retinue.run.limits import limit_reached
-from retinue.run.result import Result, messages_of, result_of
-from retinue.run.run import Run, random_id
-from retinue.run.sessions import Earlier, read_session
-from retinue.run.speakers import converse, discuss, is_discussion
-from retinue.run.state import RunState, fold
+from retinue.run.core.halt import Failure, Halt
+from retinue.run.core.hooks import apply_hooks
+from retinue.run.core.limits import limit_reached
+from retinue.run.core.result import Result, messages_of, result_of
+from retinue.run.core.run import Run, random_id
+from retinue.run.core.sessions import Earlier, read_session
+from retinue.run.core.state import RunState, fold
+from retinue.run.core.team_runtime import TeamRuntime
+from retinue.run.flows import flow_for
 from retinue.tools.base import Content, Context
 
 DEFINITIONS = "definitions"
@@ -39,11 +39,11 @@ class Runner:
         self.loaded = loaded
         self.config = loaded.config
         self.store = store or open_store(self.config.database)
-        self.crew = Crew(self.config, capabilities_for(self.config, self.store), loaded.secrets)
+        self.team = TeamRuntime(self.config, capabilities_for(self.config, self.store), loaded.secrets)
         if self.config.dialogues:  # Unlike the other capabilities, this one starts runs of its own.
             from retinue.run.dialogues.roles import Roles
 
-            self.crew.capabilities.append(Roles(self.config.dialogues, self))
+            self.team.capabilities.append(Roles(self.config.dialogues, self))
         self._definition_key: str | None = None
 
     async def begin(
@@ -73,11 +73,11 @@ class Runner:
         )
         try:
             seen_by_hooks = Context(started.context, deps, run_id=started.run_id)
-            started.input = self._admitted(await apply_hooks(self.crew.hooks.input, input, seen_by_hooks))
+            started.input = self._admitted(await apply_hooks(self.team.hooks.input, input, seen_by_hooks))
         except (Refusal, Failure) as refusal:
             started.refusal = f"The input was refused: {refusal}"
         earlier = await read_session(self.store, started)
-        run = Run(self.crew, self.store, Lease(started.run_id), RunState(started, earlier), deps)
+        run = Run(self.team, self.store, Lease(started.run_id), RunState(started, earlier), deps)
         run.record(started)
         return run
 
@@ -87,7 +87,7 @@ class Runner:
         try:
             state = await read_state(self.store, run_id)
             _check_resumable(state.started, self.config.name)
-            run = Run(self.crew, self.store, lease, state, deps)
+            run = Run(self.team, self.store, lease, state, deps)
             if not state.is_finished:
                 run.record(RunResumed(definition=await self.stored_definition()))
                 await run.commit()
@@ -101,7 +101,7 @@ class Runner:
         if run.state.is_finished:
             await self.store.release(run.lease)
             return self._result(run)
-        for capability in self.crew.capabilities:
+        for capability in self.team.capabilities:
             capability.watch(run)
         try:
             await stop(run, "completed", answer=await self._work(run))
@@ -125,12 +125,10 @@ class Runner:
         if refusal := run.state.started.refusal:
             raise Failure(refusal)
         seconds = self.config.limits.seconds
-        async with self.crew.at_work():
+        async with self.team.at_work():
             try:
                 async with asyncio.timeout(seconds - run.state.seconds) as limit:
-                    if is_discussion(self.config.session):
-                        return await discuss(run)
-                    return await converse(run)
+                    return await flow_for(self.config)(run)
             except TimeoutError:
                 if limit.expired():
                     raise limit_reached("seconds", f"{seconds:g} seconds") from None
@@ -138,9 +136,9 @@ class Runner:
 
     def _result(self, run: Run) -> Result:
         result = result_of(run.state)
-        member = run.guests.get(result.agent) or self.crew.members.get(result.agent)
-        if member and member.output and not isinstance(result.output, str | None):
-            result.output = member.output.to_python(result.output)
+        agent = run.guests.get(result.agent) or self.team.agents.get(result.agent)
+        if agent and agent.output and not isinstance(result.output, str | None):
+            result.output = agent.output.to_python(result.output)
         return result
 
     def _admitted(self, input: Content) -> Content:
@@ -153,7 +151,7 @@ class Runner:
             raise InputError(
                 f"The input is over {MAX_INPUT_CHARACTERS:,} characters. Let a tool read it instead."
             )
-        return self.crew.scrub_content(input)
+        return self.team.scrub_content(input)
 
     async def stored_definition(self) -> str | None:
         """The key under which the journal keeps this team. None for a team built in code."""
@@ -170,7 +168,7 @@ async def stop(run: Run, status: Status, *, answer: Answered | None = None, erro
     stopped = RunStopped(
         status=status,
         agent=state.agent,
-        error=error and run.crew.scrub(error),
+        error=error and run.team.scrub(error),
         input_tokens=state.input_tokens,
         output_tokens=state.output_tokens,
         cost=state.cost,

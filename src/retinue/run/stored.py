@@ -7,8 +7,8 @@ from typing import Any
 from retinue.config.load import LoadedTeam, load_team, restore_team
 from retinue.errors import InputError
 from retinue.journal.store import Store, check_is_team_run
+from retinue.run.core.state import fold
 from retinue.run.runner import DEFINITIONS
-from retinue.run.state import fold
 
 
 async def stored_team(

@@ -10,9 +10,9 @@ from typing import Any, Self, TypeVar
 
 from retinue.config.load import LoadedTeam, build_team, load_team
 from retinue.journal.events import Event
-from retinue.run.approval import decide
-from retinue.run.result import Result, RunFailed
-from retinue.run.run import Run
+from retinue.run.core.approval import decide
+from retinue.run.core.result import Result, RunFailed
+from retinue.run.core.run import Run
 from retinue.run.runner import Runner
 from retinue.tools.base import Content
 
@@ -112,7 +112,7 @@ class Team:
         return result
 
     async def __aenter__(self) -> Self:
-        await self._held_open.enter_async_context(self._runner.crew.at_work())
+        await self._held_open.enter_async_context(self._runner.team.at_work())
         return self
 
     async def __aexit__(self, *exception: object) -> None:

@@ -13,7 +13,7 @@ from google.protobuf.json_format import MessageToJson
 from retinue.config.schema import TeamConfig
 from retinue.config.schema.serving import RUN_SCOPE
 from retinue.journal.store import RunSummary
-from retinue.run.result import Result
+from retinue.run.core.result import Result
 from retinue.serve.answers import answer_text, describe
 from retinue.tools.base import Content
 

@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 from retinue.config.schema import TeamConfig
 from retinue.journal.events import CallWaiting, Event, ModelAsked, TextStreamed
-from retinue.run.result import Result
+from retinue.run.core.result import Result
 from retinue.serve.desk import Desk
 
 REMARK_CHARACTERS = 300

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from retinue.config.schema import TeamConfig
-from retinue.run.result import Result
+from retinue.run.core.result import Result
 from retinue.serve.answers import AnswerStream, answer_text
 from retinue.serve.desk import Desk, Order
 from retinue.serve.problems import Problem

@@ -14,11 +14,11 @@ from retinue.config.schema.serving import APPROVE_SCOPE, RUN_SCOPE
 from retinue.journal.events import CallWaiting, Status
 from retinue.journal.store import RunExists, RunFilter, RunHeld, RunSummary, Signal, UnknownRun
 from retinue.models.base import Message
-from retinue.run.approval import decide
-from retinue.run.result import Result, result_of
-from retinue.run.run import Run
+from retinue.run.core.approval import decide
+from retinue.run.core.result import Result, result_of
+from retinue.run.core.run import Run
+from retinue.run.core.state import fold
 from retinue.run.runner import read_state, stop
-from retinue.run.state import fold
 from retinue.serve.engine import Engine
 from retinue.serve.problems import Problem, come_back
 from retinue.serve.versions import Versions
@@ -148,7 +148,7 @@ class Desk:
                 raise Problem(
                     400, "answer_needed", "This is a question. Answer it in `result`.", param="result"
                 )
-            scrub = self.versions.current.runner.crew.scrub
+            scrub = self.versions.current.runner.team.scrub
             result, reason = result and scrub(result), scrub(reason)
             await decide(
                 self._store,
@@ -230,7 +230,7 @@ class Desk:
         try:
             state = await read_state(self._store, run_id)
             if not state.is_finished:
-                run = Run(self.versions.current.runner.crew, self._store, lease, state)
+                run = Run(self.versions.current.runner.team, self._store, lease, state)
                 await stop(run, "cancelled", error="The run was cancelled.")
         finally:
             await self._store.release(lease)

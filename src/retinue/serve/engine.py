@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from typing import Protocol
 
 from retinue.journal.events import Event, Status
-from retinue.run.result import Result
-from retinue.run.run import Run
+from retinue.run.core.result import Result
+from retinue.run.core.run import Run
 from retinue.run.runner import Runner
 from retinue.serve.local import LocalEngine
 from retinue.serve.versions import Versions

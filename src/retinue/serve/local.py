@@ -11,10 +11,10 @@ from weakref import WeakValueDictionary
 from retinue.config.load import restore_team
 from retinue.errors import RetinueError
 from retinue.journal.events import Event, RunResumed, Status, TextStreamed
-from retinue.run.result import Result, result_of
-from retinue.run.run import Run
+from retinue.run.core.result import Result, result_of
+from retinue.run.core.run import Run
+from retinue.run.core.state import fold
 from retinue.run.runner import DEFINITIONS, Runner, read_state, stop
-from retinue.run.state import fold
 from retinue.serve.problems import log
 from retinue.serve.versions import Versions
 

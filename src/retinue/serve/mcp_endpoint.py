@@ -16,7 +16,7 @@ from mcp.shared.exceptions import MCPError
 from pydantic import ValidationError
 from starlette.types import ASGIApp
 
-from retinue.run.result import Result
+from retinue.run.core.result import Result
 from retinue.serve.answers import answer_text, describe
 from retinue.serve.desk import Caller, Desk, Order
 from retinue.serve.problems import problem_of

@@ -1,8 +1,8 @@
 """Leaves runs to `retinue worker` processes."""
 
 from retinue.journal.events import Status
+from retinue.run.core.run import Run
 from retinue.run.dispatch import Dispatcher
-from retinue.run.run import Run
 from retinue.run.runner import Runner
 from retinue.serve.versions import Versions
 
@@ -21,7 +21,7 @@ class QueueEngine(Dispatcher):
         return False
 
     async def halt(self, run_id: str, status: Status) -> bool:
-        return status == "cancelled" and await self.cancel(run_id, self._versions.current.runner.crew)
+        return status == "cancelled" and await self.cancel(run_id, self._versions.current.runner.team)
 
     async def drain(self) -> None:
         pass

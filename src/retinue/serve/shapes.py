@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
 from retinue.journal.events import Status, WaitReason
-from retinue.run.result import Usage
+from retinue.run.core.result import Usage
 
 MAX_PAGE = 100
 

@@ -116,7 +116,7 @@ class Versions:
         verifier = Verifier.for_team(config, self._audiences(config)) if config.serve.authentication else None
         version = Version(runner, verifier)
         if config.broker is None:
-            await version.opened.enter_async_context(runner.crew.at_work())
+            await version.opened.enter_async_context(runner.team.at_work())
         if config.oauth_service and verifier:
             from retinue.serve.token_service import keeping_token_service
 

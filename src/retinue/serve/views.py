@@ -4,7 +4,7 @@ from typing import Any
 
 from retinue.journal import events as ev
 from retinue.journal.store import RunSummary
-from retinue.run.result import Result
+from retinue.run.core.result import Result
 from retinue.serve import shapes
 
 _SPENT = ("input_tokens", "output_tokens", "cost", "seconds")

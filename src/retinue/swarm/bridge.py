@@ -17,13 +17,13 @@ from retinue.models.base import Call, Message, Reply, Request
 from retinue.models.failures import Transient
 from retinue.models.retries import Retrying
 from retinue.models.wire.transport import retry_after
-from retinue.run.capability import Capability
-from retinue.run.executor import Executor, Job
-from retinue.run.halt import Halt
-from retinue.run.member import Member
-from retinue.run.run import Run
+from retinue.run.core.agent_runtime import AgentRuntime
+from retinue.run.core.capability import Capability
+from retinue.run.core.executor import Executor, Job
+from retinue.run.core.halt import Halt
+from retinue.run.core.run import Run
+from retinue.run.core.state import Turn
 from retinue.run.runner import Runner
-from retinue.run.state import Turn
 from retinue.swarm.conversation import Conversation
 from retinue.swarm.errands import Errands
 from retinue.swarm.util import function_to_json
@@ -57,7 +57,7 @@ class Bridge(Capability, Executor):
         model = Retrying(self, RETRIES)
         first = Agent(name=_journal_name(conversation.agent.name))
         runner = Runner(build_team(name="swarm", agents=[first], llm=model, limits=NO_LIMITS))
-        runner.crew.capabilities.append(self)
+        runner.team.capabilities.append(self)
         history = to_jsonable_python(conversation.earlier, fallback=str)
         request = history.pop()["content"] if history and _is_request(history[-1]) else ""
         async with aclosing(runner.store):
@@ -129,7 +129,7 @@ class Bridge(Capability, Executor):
         if outcome.agent is None:
             return ToolResult(content)
         name = _journal_name(outcome.agent.name)
-        run.guests[name] = Member(Agent(name=name), run.crew.config)
+        run.guests[name] = AgentRuntime(Agent(name=name), run.team.config)
         return ToolResult(content, handoff=name)
 
 

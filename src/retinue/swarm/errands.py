@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from retinue.run.halt import Failure, Halt
+from retinue.run.core.halt import Failure, Halt
 
 T = TypeVar("T")
 Chunks = Generator[dict[str, Any], None, T]

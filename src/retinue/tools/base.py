@@ -3,13 +3,17 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from retinue.models.base import ToolSpec
 from retinue.tools.arguments import ArgumentChecker
 
 Content = str | list[dict[str, Any]]
 """Text, or a list of `text` and `image_url` parts."""
+
+Deps = TypeVar("Deps", default=Any)
 
 
 def one_text_argument(name: str) -> dict[str, Any]:
@@ -29,11 +33,12 @@ class ToolResult:
 
 
 @dataclass(slots=True)
-class Context:
+class Context(Generic[Deps]):
     """What a tool or hook may know of the run. Indexing it reads and writes the context variables."""
 
     variables: dict[str, Any] = field(default_factory=dict)
-    deps: Any = None
+    deps: Deps = None  # type: ignore[assignment]
+    """The run's live objects, which are never stored. `Context[MyDeps]` gives them a type."""
     agent: str = ""
     run_id: str = ""
     call_id: str = ""
@@ -45,6 +50,10 @@ class Context:
     """Whether a person approved this very call."""
     call: "Callable[[str, dict[str, Any]], Awaitable[Content]] | None" = None
     """Calls another tool through the gate. Raises `ToolError` or `Refusal` as the model would be told."""
+    user: str | None = None
+    """The end user whom the run is for. Neither the model nor the context variables can change it."""
+    caller: str | None = None
+    """The client that named the user, when the team is served. A user is known by both."""
 
     @property
     def idempotency_key(self) -> str:

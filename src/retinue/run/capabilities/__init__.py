@@ -5,7 +5,7 @@ from retinue.config.schema.services import uses_memory
 from retinue.journal.store import Store
 from retinue.run.capabilities.delegation import Delegation
 from retinue.run.capabilities.long_results import LongResults
-from retinue.run.capability import Capability
+from retinue.run.core.capability import Capability
 
 
 def capabilities_for(config: TeamConfig, store: Store) -> list[Capability]:

@@ -5,10 +5,10 @@ from typing import Any
 
 from retinue.config.schema.discovery import SCRIPT_TOOL
 from retinue.errors import Refusal
-from retinue.run.capability import Capability
-from retinue.run.member import Member
-from retinue.run.run import Run
-from retinue.run.state import Turn
+from retinue.run.core.agent_runtime import AgentRuntime
+from retinue.run.core.capability import Capability
+from retinue.run.core.run import Run
+from retinue.run.core.state import Turn
 from retinue.tools.base import Content, Context, Tool, one_text_argument
 from retinue.tools.chains import run_script
 
@@ -22,18 +22,18 @@ _PARAMETERS = one_text_argument("script")
 
 class Chains(Capability):
     async def tools(self, run: Run, turn: Turn) -> list[Tool]:
-        member = run.member(turn)
-        if not member.agent.chain_tools:
+        agent = run.agent(turn)
+        if not agent.config.chain_tools:
             return []
         # Running a script again is safe: calls that had ended give their journaled results.
         return [
-            Tool(SCRIPT_TOOL, _DESCRIPTION, _PARAMETERS, partial(_run, member), idempotent=True, timeout=None)
+            Tool(SCRIPT_TOOL, _DESCRIPTION, _PARAMETERS, partial(_run, agent), idempotent=True, timeout=None)
         ]
 
 
-async def _run(member: Member, arguments: dict[str, Any], context: Context) -> str:
+async def _run(agent: AgentRuntime, arguments: dict[str, Any], context: Context) -> str:
     async def call_tool(name: str, named: dict[str, Any]) -> Content:
-        if name == SCRIPT_TOOL or (name in member.tools and member.tools[name].is_handoff):
+        if name == SCRIPT_TOOL or (name in agent.tools and agent.tools[name].is_handoff):
             raise Refusal("A script cannot call this. Call it directly.")
         assert context.call
         return await context.call(name, named)

@@ -6,10 +6,10 @@ from typing import Any
 from retinue.config.schema.agent import DELEGATION_PREFIX
 from retinue.errors import ToolError
 from retinue.journal.events import DELEGATE_TURN, TurnBegan
-from retinue.run.capability import Capability
-from retinue.run.loop import take_turn
-from retinue.run.run import Run
-from retinue.run.state import Turn
+from retinue.run.core.capability import Capability
+from retinue.run.core.loop import take_turn
+from retinue.run.core.run import Run
+from retinue.run.core.state import Turn
 from retinue.tools.base import Context, Tool
 
 MAX_DEPTH = 16
@@ -23,19 +23,19 @@ REQUEST = {
 
 class Delegation(Capability):
     async def tools(self, run: Run, turn: Turn) -> list[Tool]:
-        delegates = run.member(turn).agent.delegates
+        delegates = run.agent(turn).config.delegates
         return [
             Tool(
                 name=DELEGATION_PREFIX + name,
-                description=f"Ask {name} and get its answer. {run.crew.members[name].agent.role}".strip(),
+                description=f"Ask {name} and get its answer. {run.team.agents[name].config.role}".strip(),
                 parameters=REQUEST,
                 run=partial(_ask, run, turn, name),
                 idempotent=True,  # running it again continues the delegate's turn from the journal
                 timeout=None,
-                examples=tuple(run.crew.members[name].agent.examples),
+                examples=tuple(run.team.agents[name].config.examples),
             )
             for name in delegates
-            if name in run.crew.members
+            if name in run.team.agents
         ]
 
 

@@ -14,10 +14,10 @@ from retinue.journal.events import CallEnded
 from retinue.models.base import Call, Reply
 from retinue.models.history import text_of
 from retinue.run.capabilities.sourced_tools import SourcedTools
-from retinue.run.capability import Capability
-from retinue.run.halt import Failure
-from retinue.run.run import Run
-from retinue.run.state import Turn
+from retinue.run.core.capability import Capability
+from retinue.run.core.halt import Failure
+from retinue.run.core.run import Run
+from retinue.run.core.state import Turn
 from retinue.tools.base import Context, Tool, ToolResult, one_text_argument
 from retinue.tools.sources.base import summary
 
@@ -39,7 +39,7 @@ class Discovery(Capability):
         self._found_first: WeakKeyDictionary[Run, dict[tuple[str, str], list[str]]] = WeakKeyDictionary()
 
     async def tools(self, run: Run, turn: Turn) -> list[Tool]:
-        if not run.member(turn).agent.discover:
+        if not run.agent(turn).config.discover:
             return []
         names = [*await self._first_matches(run, turn), *turn.loaded.get(turn.agent, ())]
         if names:
@@ -62,11 +62,11 @@ class Discovery(Capability):
         ]
 
     async def find(self, run: Run, turn: Turn, name: str) -> Tool | None:
-        return await self._sourced.look_up(run, turn, name) if run.member(turn).agent.discover else None
+        return await self._sourced.look_up(run, turn, name) if run.agent(turn).config.discover else None
 
     async def revise_reply(self, run: Run, turn: Turn, reply: Reply) -> None:
         """`LOAD_TOOL: name` becomes a call, so that it passes the gate like any other."""
-        if run.member(turn).agent.discover and not reply.truncated:
+        if run.agent(turn).config.discover and not reply.truncated:
             written = [
                 name for listed, one in _LOAD.findall(reply.text) for name in (listed or one).split(",")
             ]
@@ -75,9 +75,9 @@ class Discovery(Capability):
 
     async def revise_result(self, run: Run, turn: Turn, result: CallEnded) -> None:
         """When a tool has failed, offer the nearest others."""
-        if result.outcome != "error" or not run.member(turn).agent.discover or "." in result.call:
+        if result.outcome != "error" or not run.agent(turn).config.discover or "." in result.call:
             return
-        failed = self._catalogue.entries.get(result.tool) or run.member(turn).tools.get(result.tool)
+        failed = self._catalogue.entries.get(result.tool) or run.agent(turn).tools.get(result.tool)
         if failed is None:
             return
         query = f"{failed.name} {failed.description}"
@@ -96,7 +96,7 @@ class Discovery(Capability):
 
     async def _load(self, run: Run, turn: Turn, arguments: dict[str, Any], context: Context) -> ToolResult:
         name = arguments["name"]
-        tool = run.member(turn).tools.get(name) or await self._sourced.look_up(run, turn, name)
+        tool = run.agent(turn).tools.get(name) or await self._sourced.look_up(run, turn, name)
         if tool and tool.scopes <= context.scopes:
             return ToolResult(f"You can now call {name}.", load=(name,))
         nearest = await self._best(run, turn, name, self._settings.matches)
@@ -106,7 +106,7 @@ class Discovery(Capability):
     async def _first_matches(self, run: Run, turn: Turn) -> list[str]:
         """A small model seldom thinks of searching, so the request itself is searched for."""
         wanted = self._settings.search_first
-        if not (run.member(turn).has_small_model if wanted is None else wanted):
+        if not (run.agent(turn).has_small_model if wanted is None else wanted):
             return []
         found, key = self._found_first.setdefault(run, {}), (turn.id, turn.agent)
         if key not in found:
@@ -134,7 +134,7 @@ class Discovery(Capability):
 
 
 def _summaries(run: Run, tools: list[Tool]) -> str:
-    return run.crew.scrub("\n".join(f"- {tool.name}: {summary(tool.description)}" for tool in tools))
+    return run.team.scrub("\n".join(f"- {tool.name}: {summary(tool.description)}" for tool in tools))
 
 
 def _request(turn: Turn) -> str:

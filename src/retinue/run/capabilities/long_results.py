@@ -7,9 +7,9 @@ from typing import Any
 from retinue.errors import ToolError
 from retinue.journal.events import CallEnded
 from retinue.journal.store import Store, UnknownRun
-from retinue.run.capability import Capability
-from retinue.run.run import Run
-from retinue.run.state import Turn
+from retinue.run.core.capability import Capability
+from retinue.run.core.run import Run
+from retinue.run.core.state import Turn
 from retinue.tools.base import Context, Tool
 
 SPACE = "long_results.v1"
@@ -102,4 +102,4 @@ def _note(name: str, start: int, end: int) -> str:
 
 def _limit(run: Run, turn: Turn) -> int:
     """At about four characters to a token, a result takes at most a quarter of the window."""
-    return min(run.crew.config.limits.result_characters, max(run.member(turn).window, 1000))
+    return min(run.team.config.limits.result_characters, max(run.agent(turn).window, 1000))

@@ -11,9 +11,9 @@ from retinue.journal.store import Store
 from retinue.memory.ledger import Exchange, Ledger, Memory, Owner, Recollection, Summary
 from retinue.memory.wording import reminder, summary_request
 from retinue.models.base import Message, Request
-from retinue.run.capability import Capability
-from retinue.run.run import Run
-from retinue.run.state import Turn
+from retinue.run.core.capability import Capability
+from retinue.run.core.run import Run
+from retinue.run.core.state import Turn
 
 PARTITION_LABEL = "memory"
 """Runs with different values for this label share no memory. Experiments set it for each trial."""
@@ -56,7 +56,7 @@ class Remembering(Capability):
         self._reminders.get(run, {}).pop(turn.id, None)
         await run.commit()  # Remember only what the journal says was said.
         for agent in dict.fromkeys(turn.path):
-            if agent in run.crew.members:
+            if agent in run.team.agents:
                 said = turn.answer.text if agent == turn.agent else f"(handed off; {turn.agent} answered)"
                 exchange = Exchange(f"{run.id}/{turn.id}", _heard(run, turn, agent), said)
                 await self._memory.remember(self._owner(run, agent), exchange)
@@ -67,14 +67,14 @@ class Remembering(Capability):
         request = Request(summary_request(known.summary.text, known.turns[:count]), agent=turn.agent)
         await run.commit()
         try:
-            reply = await run.member(turn).model.complete(request)
+            reply = await run.agent(turn).model.complete(request)
             if not reply.text.strip():
                 raise ModelError("the summary was empty.")
         except ModelError as error:
             note = f"{turn.agent}'s memory is not summarised this turn, and nothing is lost: {error}"
-            run.record(Noted(turn=turn.id, text=run.crew.scrub(note)))
+            run.record(Noted(turn=turn.id, text=run.team.scrub(note)))
             return known
-        summary = Summary(run.crew.scrub(reply.text.strip()), known.summary.covers + count)
+        summary = Summary(run.team.scrub(reply.text.strip()), known.summary.covers + count)
         await self._memory.summarise(self._owner(run, turn.agent), summary)
         run.record(
             MemorySummarised(

@@ -9,9 +9,9 @@ from retinue.config.schema.agent import DELEGATION_PREFIX
 from retinue.errors import Refusal, ToolError, needs_extra
 from retinue.run.capabilities.delegation import REQUEST
 from retinue.run.capabilities.services import tokens_for
-from retinue.run.capability import Capability
-from retinue.run.run import Run
-from retinue.run.state import Turn
+from retinue.run.core.capability import Capability
+from retinue.run.core.run import Run
+from retinue.run.core.state import Turn
 from retinue.tools.base import Context, Tool
 
 with needs_extra("a2a", "`remote_agents`"):
@@ -27,7 +27,7 @@ class RemoteAgents(Capability):
         self._agents = {name: A2AAgent(name, entry, tokens.bearer) for name, entry in self._settings.items()}
 
     async def tools(self, run: Run, turn: Turn) -> list[Tool]:
-        delegates = run.member(turn).agent.delegates
+        delegates = run.agent(turn).config.delegates
         return [await self._tool(run, turn, name) for name in delegates if name in self._agents]
 
     async def _tool(self, run: Run, turn: Turn, name: str) -> Tool:
@@ -38,7 +38,7 @@ class RemoteAgents(Capability):
             role = ""  # a call will meet the same trouble, and report it
         return Tool(
             name=DELEGATION_PREFIX + name,
-            description=f"Ask {name} and get its answer. {run.crew.scrub(role)}".strip(),
+            description=f"Ask {name} and get its answer. {run.team.scrub(role)}".strip(),
             parameters=REQUEST,
             run=partial(self._ask, turn, name),
             scopes=frozenset(settings.oauth_scopes),

@@ -7,9 +7,9 @@ from retinue.auth.client import Tokens
 from retinue.config.schema import TeamConfig
 from retinue.errors import ToolError
 from retinue.journal.events import Noted
-from retinue.run.capability import Capability
-from retinue.run.run import Run
-from retinue.run.state import Turn
+from retinue.run.core.capability import Capability
+from retinue.run.core.run import Run
+from retinue.run.core.state import Turn
 from retinue.services.access import Services
 from retinue.services.remote_tools import service_tool, with_published_parameters
 from retinue.tools.base import Tool
@@ -38,7 +38,7 @@ class ServiceTools(Capability):
         await self._running.pop_all().aclose()
 
     async def tools(self, run: Run, turn: Turn) -> list[Tool]:
-        listed = [name for name in run.member(turn).agent.tool_names if name in self._config.tool_services]
+        listed = [name for name in run.agent(turn).config.tool_names if name in self._config.tool_services]
         described = self._described
         for name in listed:
             if name not in described or time.monotonic() > described[name][1]:

@@ -10,10 +10,10 @@ from retinue.journal.events import Noted
 from retinue.journal.store import Store
 from retinue.models.base import Message
 from retinue.run.capabilities.sources import catalogue_for
-from retinue.run.capability import Capability
-from retinue.run.halt import Failure
-from retinue.run.run import Run
-from retinue.run.state import Turn
+from retinue.run.core.capability import Capability
+from retinue.run.core.halt import Failure
+from retinue.run.core.run import Run
+from retinue.run.core.state import Turn
 from retinue.tools.base import Tool
 from retinue.tools.sandbox.jail import require_sandbox
 from retinue.tools.sources.approvals import Approvals
@@ -96,17 +96,17 @@ class SourcedTools(Capability):
                 fault = "More tools are broken. `retinue tools search` lists them all."
             if fault not in noted and len(noted) <= MAX_FAULTS_NOTED:
                 noted.add(fault)
-                run.record(Noted(turn=turn.id, text=run.crew.scrub(fault)))
+                run.record(Noted(turn=turn.id, text=run.team.scrub(fault)))
 
     async def _open(self, name: str) -> Tool:
         return self.records.watched(await self._approvals.vetted(*self.catalogue.open(name)))
 
     def _listed(self, run: Run, turn: Turn) -> list[str]:
-        member = run.member(turn)
+        agent = run.agent(turn)
         return [
             name
-            for name in member.agent.tool_names
-            if name not in self._declared_elsewhere and name not in member.tools
+            for name in agent.config.tool_names
+            if name not in self._declared_elsewhere and name not in agent.tools
         ]
 
     def _meant(self, run: Run, turn: Turn, listed: str) -> list[str]:

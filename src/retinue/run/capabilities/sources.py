@@ -7,9 +7,9 @@ from retinue.config.access import needed_scopes
 from retinue.config.schema import TeamConfig
 from retinue.config.schema.discovery import LOAD_TOOL, SCRIPT_TOOL, SEARCH_TOOL
 from retinue.errors import needs_extra
-from retinue.run.approval import person_tool
 from retinue.run.capabilities.long_results import READER
-from retinue.run.handoffs import handoff_tool
+from retinue.run.core.approval import person_tool
+from retinue.run.core.handoffs import handoff_tool
 from retinue.tools.base import Context
 from retinue.tools.sources.base import Source
 from retinue.tools.sources.catalogue import Catalogue

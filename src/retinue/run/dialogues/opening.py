@@ -12,8 +12,8 @@ from retinue.dialogue.peer import Peer
 from retinue.dialogue.table import Label
 from retinue.errors import ToolError
 from retinue.run.capabilities.memory import PARTITION_LABEL
+from retinue.run.core.run import Run
 from retinue.run.dialogues.moves import conclusion
-from retinue.run.run import Run
 from retinue.tools.base import Context
 
 RECIPIENT = "recipient"

@@ -11,11 +11,11 @@ from retinue.dialogue.group import Group
 from retinue.dialogue.message import Message
 from retinue.errors import RetinueError
 from retinue.journal.events import Answered, TurnBegan
+from retinue.run.core.executor import Executor, Job
+from retinue.run.core.halt import Failure, Halt
+from retinue.run.core.loop import take_turn
+from retinue.run.core.run import Run
 from retinue.run.dialogues.moves import transcript
-from retinue.run.executor import Executor, Job
-from retinue.run.halt import Failure, Halt
-from retinue.run.loop import take_turn
-from retinue.run.run import Run
 
 if TYPE_CHECKING:
     from retinue.run.runner import Runner

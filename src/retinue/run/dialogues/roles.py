@@ -10,7 +10,9 @@ from retinue.dialogue.keys import Keys
 from retinue.dialogue.part import Part
 from retinue.dialogue.peer import Peer
 from retinue.models.base import Request
-from retinue.run.capability import Capability
+from retinue.run.core.capability import Capability
+from retinue.run.core.run import Run
+from retinue.run.core.state import Turn
 from retinue.run.dialogues.moves import (
     clarifying_tool,
     content_schema,
@@ -20,8 +22,6 @@ from retinue.run.dialogues.moves import (
 )
 from retinue.run.dialogues.opening import RECIPIENT, Opening
 from retinue.run.dialogues.playing import ModelPlayer, Move
-from retinue.run.run import Run
-from retinue.run.state import Turn
 from retinue.tools.base import Tool
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Roles(Capability):
             take_role(self.peers[played.agent], played, ModelPlayer(self._runner, played.clarify))
         async with AsyncExitStack() as starting:
             for peer in self.peers.values():
-                peer.scrub = self._runner.crew.scrub
+                peer.scrub = self._runner.team.scrub
                 await starting.enter_async_context(peer)
             self._started = starting.pop_all()
 

@@ -10,15 +10,15 @@ from retinue.journal.events import RunResumed
 from retinue.journal.sqlite import SQLiteStore
 from retinue.journal.store import Lease, Store
 from retinue.run.capabilities.delegation import Delegation
-from retinue.run.crew import Crew
+from retinue.run.core.result import Result
+from retinue.run.core.run import Run
+from retinue.run.core.sessions import read_session
+from retinue.run.core.state import RunState
+from retinue.run.core.team_runtime import TeamRuntime
 from retinue.run.replay.departures import Departures
 from retinue.run.replay.player import Player
 from retinue.run.replay.recording import Recording
-from retinue.run.result import Result
-from retinue.run.run import Run
 from retinue.run.runner import DEFINITIONS, Runner
-from retinue.run.sessions import read_session
-from retinue.run.state import RunState
 
 
 async def replay(store: Store, run_id: str, team: LoadedTeam) -> tuple[Result, list[str]]:
@@ -40,10 +40,10 @@ async def replay(store: Store, run_id: str, team: LoadedTeam) -> tuple[Result, l
 
 
 async def _play(runner: Runner, state: RunState, player: Player) -> Result:
-    runner.crew = Crew(runner.config, [Delegation(), player], runner.loaded.secrets)
-    for member in runner.crew.members.values():
-        member.model = player
-    run = Run(runner.crew, runner.store, Lease(state.started.run_id), state, executor=player)
+    runner.team = TeamRuntime(runner.config, [Delegation(), player], runner.loaded.secrets)
+    for agent in runner.team.agents.values():
+        agent.model = player
+    run = Run(runner.team, runner.store, Lease(state.started.run_id), state, executor=player)
     run.record(state.started)
     while (result := await runner.drive(run)).pending and await player.decide(runner.store, result):
         run.lease = await runner.store.claim(run.id)

@@ -6,9 +6,9 @@ from typing import Any
 
 from retinue.journal.events import RunStopped
 from retinue.models.base import Message
+from retinue.run.core.result import Result
+from retinue.run.core.state import Turn
 from retinue.run.replay.recording import Recording, Step
-from retinue.run.result import Result
-from retinue.run.state import Turn
 
 # What a prompt does not show of an agent.
 UNSEEN_KEYS = ("llm", "tools", "oauth_scopes", "discover", "output_schema")

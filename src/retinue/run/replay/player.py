@@ -9,15 +9,15 @@ from retinue.config.schema.agent import DELEGATION_PREFIX, HANDOFF_PREFIX, PERSO
 from retinue.journal import events as ev
 from retinue.journal.store import Signal, Store
 from retinue.models.base import Call, Message, Reply, Request
-from retinue.run.approval import decide
-from retinue.run.capability import Capability
-from retinue.run.executor import Executor
-from retinue.run.halt import Failure
+from retinue.run.core.approval import decide
+from retinue.run.core.capability import Capability
+from retinue.run.core.executor import Executor
+from retinue.run.core.halt import Failure
+from retinue.run.core.result import Result
+from retinue.run.core.run import Run
+from retinue.run.core.state import Turn
 from retinue.run.replay.departures import Departures
 from retinue.run.replay.recording import Recording, Step
-from retinue.run.result import Result
-from retinue.run.run import Run
-from retinue.run.state import Turn
 from retinue.tools.base import Context, Tool
 
 _asking: ContextVar[tuple[Run, Turn]] = ContextVar("asking")
@@ -56,7 +56,7 @@ class Player(Capability, Executor):
 
     async def preamble(self, run: Run, turn: Turn) -> list[Message]:
         _asking.set((run, turn))
-        run.member(turn).model = self  # a guest's too
+        run.agent(turn).model = self  # a guest's too
         return step.preamble[1:] if (step := self._next_step(turn)) else []
 
     async def complete(self, request: Request) -> Reply:

@@ -7,7 +7,7 @@ from typing import Any
 
 from retinue.journal import events as ev
 from retinue.models.base import Message
-from retinue.run.state import fold
+from retinue.run.core.state import fold
 
 
 @dataclass(slots=True)

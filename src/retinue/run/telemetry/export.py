@@ -7,8 +7,8 @@ from importlib.metadata import version
 from retinue.config.schema.telemetry import Telemetry
 from retinue.errors import needs_extra
 from retinue.journal.events import Event, RunStopped
-from retinue.run.capability import Capability
-from retinue.run.run import Run
+from retinue.run.core.capability import Capability
+from retinue.run.core.run import Run
 
 with needs_extra("otel", "`telemetry`"):
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter

@@ -6,9 +6,9 @@ from typing import Any
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_context
 
 from retinue.journal import events as ev
-from retinue.run.run import Run
+from retinue.run.core.run import Run
+from retinue.run.core.window import assemble
 from retinue.run.telemetry import conventions
-from retinue.run.window import assemble
 
 Key = tuple[str, str]
 """An operation, and the turn or call that it is for."""
@@ -52,7 +52,7 @@ class RunSpans:
     def _asked(self, event: ev.ModelAsked) -> None:
         key, turn = ("chat", event.turn), self._run.state.turns[event.turn]
         self._end(key, event.at)  # an earlier request that was given up, for a signal or a smaller window
-        request = conventions.request_attributes(self._run.member(turn).llm)
+        request = conventions.request_attributes(self._run.agent(turn).llm)
         request["gen_ai.agent.name"] = event.agent
         span = self._start(key, request["gen_ai.request.model"] or "", self._agent(event), event.at, request)
         if self._with_content:

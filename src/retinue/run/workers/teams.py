@@ -63,7 +63,7 @@ class Teams:
         if len(self._open) == MAX_TEAMS_KEPT_OPEN:
             await self._close_oldest()
         held = AsyncExitStack()
-        await held.enter_async_context(runner.crew.at_work())
+        await held.enter_async_context(runner.team.at_work())
         self._open[key] = runner, held
 
     async def _close_oldest(self) -> None:

@@ -14,11 +14,11 @@ from retinue.journal.postgres import PostgresStore
 from retinue.journal.postgres_backlog import Backlog
 from retinue.journal.store import JournalUnavailable, Lease, LeaseLost, RunHeld
 from retinue.queue.jetstream import Job, WorkQueue
-from retinue.queue.news import Reporter
+from retinue.queue.notifications import Reporter
+from retinue.run.core.run import Run
 from retinue.run.dispatch import STREAMED
-from retinue.run.run import Run
 from retinue.run.runner import read_state, state_of, stop
-from retinue.run.workers import suspects
+from retinue.run.workers import poison_runs
 from retinue.run.workers.teams import Teams
 
 HAND_BACK_SECONDS = 3
@@ -45,7 +45,7 @@ class Worker:
         self._backlog = Backlog(self.store, config.name)
         self._teams = Teams(loaded, self.store)
         self._slots = asyncio.Semaphore(self.concurrency)
-        self._alone = asyncio.Semaphore(suspects.MAX_ALONE_AT_ONCE)
+        self._alone = asyncio.Semaphore(poison_runs.MAX_ALONE_AT_ONCE)
         self._at_work: dict[str, tuple[Job, asyncio.Task[None]]] = {}
         self._has_taken_a_job = False
 
@@ -55,7 +55,7 @@ class Worker:
             await self._backlog.size()  # a wrong address shows now
             await self.queue.open()
             opening.push_async_callback(self.queue.aclose)
-            await opening.enter_async_context(self._teams.own.crew.at_work())
+            await opening.enter_async_context(self._teams.own.team.at_work())
             opening.push_async_callback(self._teams.aclose)
             self._opened = opening.pop_all()
         self._intake = [
@@ -143,11 +143,11 @@ class Worker:
         reporter = Reporter(self.queue, lease.run_id)
         try:
             events = await self.store.events(lease.run_id)
-            run = Run(self._teams.own.crew, self.store, lease, await state_of(self.store, events))
+            run = Run(self._teams.own.team, self.store, lease, await state_of(self.store, events))
             run.listener, run.streams_text = reporter, STREAMED in run.state.started.labels
             run.record(RunResumed())
             await run.commit()  # from here on, the death of this process counts against the run
-            await self._attempt(run, suspects.count_deaths(events))
+            await self._attempt(run, poison_runs.count_deaths(events))
         except BaseException:
             await self.store.release(lease)
             raise
@@ -162,13 +162,13 @@ class Worker:
     async def _attempt(self, run: Run, deaths: int) -> None:
         key = run.state.definition or ""
         try:
-            if deaths >= suspects.MAX_DEATHS:
-                await stop(run, "failed", error=suspects.cause_of_death(run.state, deaths))
-            elif deaths >= suspects.DEATHS_OF_A_SUSPECT:
+            if deaths >= poison_runs.MAX_DEATHS:
+                await stop(run, "failed", error=poison_runs.cause_of_death(run.state, deaths))
+            elif deaths >= poison_runs.DEATHS_OF_A_SUSPECT:
                 await self._attempt_alone(run, key, deaths)
             else:
                 runner = await self._teams.runner(key)
-                run.crew = runner.crew
+                run.team = runner.team
                 await runner.drive(run, if_cancelled="queued")
         except (LeaseLost, JournalUnavailable):
             raise
@@ -179,8 +179,10 @@ class Worker:
     async def _attempt_alone(self, run: Run, key: str, deaths: int) -> None:
         async with self._alone:
             logger.warning("Run %s was with %d workers that died, so it runs alone.", run.id, deaths)
-            exit_status = await suspects.drive_alone(self._url, await self._teams.definition(key), run.lease)
+            exit_status = await poison_runs.drive_alone(
+                self._url, await self._teams.definition(key), run.lease
+            )
         run.state = await read_state(self.store, run.id)
         if run.state.stopped is None and exit_status:
-            await stop(run, "failed", error=suspects.cause_of_death(run.state, deaths, exit_status))
+            await stop(run, "failed", error=poison_runs.cause_of_death(run.state, deaths, exit_status))
         await self.store.release(run.lease)

@@ -8,7 +8,7 @@ from pydantic_core import to_jsonable_python
 from retinue.errors import RetinueError
 from retinue.journal.events import CallWaiting, Status
 from retinue.models.base import Message
-from retinue.run.state import RunState
+from retinue.run.core.state import RunState
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from retinue.errors import Refusal, ToolError
-from retinue.run.halt import Waiting
+from retinue.run.core.halt import Waiting
 from retinue.tools.base import Context, Tool
 
 Job = Callable[[], Awaitable[object]]

@@ -1,4 +1,4 @@
-"""What all runs of one team share: its members, hooks and capabilities."""
+"""What all runs of one team share: its agents, hooks and capabilities."""
 
 import asyncio
 import os
@@ -11,21 +11,21 @@ from weakref import WeakKeyDictionary
 from retinue.config.schema import TeamConfig
 from retinue.config.secrets import is_worth_redacting
 from retinue.models.presets import PRESETS
-from retinue.run.capability import Capability
-from retinue.run.halt import Failure
-from retinue.run.hooks import ResolvedHooks
-from retinue.run.member import Member
+from retinue.run.core.agent_runtime import AgentRuntime
+from retinue.run.core.capability import Capability
+from retinue.run.core.halt import Failure
+from retinue.run.core.hooks import ResolvedHooks
 from retinue.tools.base import Content
 
 POLL_SECONDS = 0.005
 
 
-class Crew:
+class TeamRuntime:
     def __init__(
         self, config: TeamConfig, capabilities: Iterable[Capability] = (), secrets: Iterable[str] = ()
     ) -> None:
         self.config = config
-        self.members = {agent.name: Member(agent, config) for agent in config.agents}
+        self.agents = {agent.name: AgentRuntime(agent, config) for agent in config.agents}
         self.hooks = ResolvedHooks(config.hooks)
         self.capabilities = list(capabilities)
         longest_first = sorted({*secrets, *_vendor_keys()}, key=len, reverse=True)
@@ -35,10 +35,10 @@ class Crew:
         self._between_threads = threading.Lock()
         self._locks: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 
-    def member(self, name: str) -> Member:
-        if name not in self.members:
-            raise Failure(f"The team has no agent '{name}'. Its agents are: {', '.join(self.members)}.")
-        return self.members[name]
+    def agent(self, name: str) -> AgentRuntime:
+        if name not in self.agents:
+            raise Failure(f"The team has no agent '{name}'. Its agents are: {', '.join(self.agents)}.")
+        return self.agents[name]
 
     def scrub_content(self, content: Content) -> Content:
         if isinstance(content, str):
@@ -82,9 +82,9 @@ class Crew:
                 await opened.aclose()
 
     async def _open(self, with_models: bool) -> AsyncExitStack:
-        for member in self.members.values():
+        for agent in self.agents.values():
             # A first download must not use up a run's time.
-            if with_models and (prepare := getattr(member.model, "prepare", None)):
+            if with_models and (prepare := getattr(agent.model, "prepare", None)):
                 await prepare()
         async with AsyncExitStack() as opening:
             for capability in self.capabilities:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from retinue.config.code import resolve
 from retinue.config.schema import Hooks
 from retinue.errors import Refusal
-from retinue.run.halt import Failure
+from retinue.run.core.halt import Failure
 from retinue.tools.base import Context
 
 Hook = Callable[..., Any]

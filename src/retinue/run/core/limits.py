@@ -1,15 +1,15 @@
 """The limits on a run, each of which says that it was the one."""
 
-from retinue.run.halt import Failure
-from retinue.run.run import Run
-from retinue.run.state import Turn
+from retinue.run.core.halt import Failure
+from retinue.run.core.run import Run
+from retinue.run.core.state import Turn
 
 PATH_SHOWN = 12
 
 
 def check_limits(run: Run, turn: Turn) -> None:
     """Called before each model call, so one reply may take a run past a limit but none starts there."""
-    limits, state = run.crew.config.limits, run.state
+    limits, state = run.team.config.limits, run.state
     if turn.root.steps >= limits.steps:
         path = [*turn.delegators, *turn.path]
         shown = " -> ".join(path if len(path) <= PATH_SHOWN else ["...", *path[-PATH_SHOWN:]])

@@ -9,11 +9,11 @@ from typing import Any
 
 from retinue.errors import Refusal, ToolError
 from retinue.journal.events import CallEnded, CallStarted, Outcome
-from retinue.run.approval import Denial, await_approval, person_tool
-from retinue.run.hooks import apply_hooks
-from retinue.run.run import Run
-from retinue.run.state import CallState, Turn
-from retinue.run.tool_results import as_content, as_result
+from retinue.run.core.approval import Denial, await_approval, person_tool
+from retinue.run.core.hooks import apply_hooks
+from retinue.run.core.run import Run
+from retinue.run.core.state import CallState, Turn
+from retinue.run.core.tool_results import as_content, as_result
 from retinue.tools.base import Content, Context, Tool, ToolResult
 
 NAMES_SHOWN = 40
@@ -46,11 +46,11 @@ async def pass_gate(run: Run, turn: Turn, call: CallState) -> CallEnded:
 
 
 async def _known_tools(run: Run, turn: Turn) -> dict[str, Tool]:
-    member = run.member(turn)
-    tools = dict(member.tools)
-    if member.agent.ask_person:
+    agent = run.agent(turn)
+    tools = dict(agent.tools)
+    if agent.config.ask_person:
         tools[person_tool.name] = person_tool
-    for capability in run.crew.capabilities:
+    for capability in run.team.capabilities:
         for tool in await capability.tools(run, turn):
             tools.setdefault(tool.name, tool)
     return tools
@@ -58,7 +58,7 @@ async def _known_tools(run: Run, turn: Turn) -> dict[str, Tool]:
 
 async def _admit(run: Run, turn: Turn, call: CallState) -> tuple[Tool, dict[str, Any]]:
     tool = (await _known_tools(run, turn)).get(call.tool)
-    for capability in run.crew.capabilities:
+    for capability in run.team.capabilities:
         tool = tool or await capability.find(run, turn, call.tool)
     if tool is None:
         names = ", ".join(tool.name for tool in (await offered_tools(run, turn))[:NAMES_SHOWN])
@@ -67,7 +67,7 @@ async def _admit(run: Run, turn: Turn, call: CallState) -> tuple[Tool, dict[str,
     if missing := tool.scopes - run.scopes(turn):
         raise Refusal(f"{tool.name} needs the scope {', '.join(sorted(missing))}, which you do not hold.")
     arguments = tool.check(call.arguments)
-    if hooks := run.crew.hooks.tool_call:
+    if hooks := run.team.hooks.tool_call:
         await run.commit()
         changed = await apply_hooks(hooks, dict(arguments), run.context(turn, call.id), tool=tool.name)
         arguments = tool.check(changed)
@@ -92,7 +92,7 @@ async def _execute(run: Run, turn: Turn, call: CallState, tool: Tool, arguments:
     outcome: ToolResult | ToolError | Refusal
     try:
         outcome = as_result(run, await _invoke(run, turn, call, tool, arguments, context))
-        if hooks := run.crew.hooks.tool_result:
+        if hooks := run.team.hooks.tool_result:
             outcome.content = as_content(await apply_hooks(hooks, outcome.content, context, tool=tool.name))
         run.record_variables()
     except (ToolError, Refusal) as error:
@@ -101,7 +101,7 @@ async def _execute(run: Run, turn: Turn, call: CallState, tool: Tool, arguments:
             run.record_variables()
     ended = _ended(run, turn, call, outcome)
     ended.seconds = run.clock() - started
-    for capability in run.crew.capabilities:
+    for capability in run.team.capabilities:
         await capability.revise_result(run, turn, ended)
     return ended
 
@@ -155,7 +155,7 @@ def _ended(run: Run, turn: Turn, call: CallState, result: ToolResult | ToolError
         call=call.id,
         agent=turn.agent,
         tool=call.tool,
-        content=run.crew.scrub_content(result.content),
+        content=run.team.scrub_content(result.content),
         outcome=outcome,
         handoff=result.handoff,
         load=list(result.load),

@@ -7,13 +7,13 @@ from functools import partial
 
 from retinue.journal.events import Answered, HandedOff, MessageAdded, SignalHeeded
 from retinue.models.base import Message
-from retinue.run.asking import ask_model
-from retinue.run.gate import pass_gate
-from retinue.run.halt import Failure, Halt, Waiting
-from retinue.run.hooks import apply_hooks, call_user_code
-from retinue.run.limits import check_limits
-from retinue.run.run import Run
-from retinue.run.state import Turn
+from retinue.run.core.asking import ask_model
+from retinue.run.core.gate import pass_gate
+from retinue.run.core.halt import Failure, Halt, Waiting
+from retinue.run.core.hooks import apply_hooks, call_user_code
+from retinue.run.core.limits import check_limits
+from retinue.run.core.run import Run
+from retinue.run.core.state import Turn
 
 MAX_CORRECTIONS = 3
 
@@ -32,19 +32,19 @@ async def take_turn(run: Run, turn: Turn) -> Answered:
         else:
             check_limits(run, turn)
             await ask_model(run, turn)
-    for capability in run.crew.capabilities:
+    for capability in run.team.capabilities:
         await capability.answered(run, turn)
     return turn.answer
 
 
 async def _accept_or_correct(run: Run, turn: Turn, draft: Message) -> None:
     text, output = draft["content"], None
-    if hooks := run.crew.hooks.output:
+    if hooks := run.team.hooks.output:
         text = await apply_hooks(hooks, text, run.context(turn))
         if not isinstance(text, str):
             raise Failure(f"An output hook returned {text!r:.50}. Return text or None, or raise Refusal.")
         run.record_variables()
-    if shape := run.member(turn).output:
+    if shape := run.agent(turn).output:
         try:
             output = shape.read(text)
         except ValueError as fault:
@@ -53,7 +53,7 @@ async def _accept_or_correct(run: Run, turn: Turn, draft: Message) -> None:
             correction = f"That answer does not fit the schema: {fault}. Answer again, with the JSON alone."
             run.record(MessageAdded(turn=turn.id, message={"role": "user", "content": correction}))
             return
-    for hook in run.crew.hooks.answered:
+    for hook in run.team.hooks.answered:
         await call_user_code(hook, text, run.context(turn))
         run.record_variables()
     run.record(
@@ -66,7 +66,7 @@ def _heed_signal(run: Run, turn: Turn) -> None:
     run.record(SignalHeeded(turn=turn.id, signal=signal.kind))
     match signal.kind:
         case "message":
-            message = {"role": "user", "content": run.crew.scrub(signal.text)}
+            message = {"role": "user", "content": run.team.scrub(signal.text)}
             run.record(MessageAdded(turn=turn.id, message=message, source="person"))
         case "pause":
             raise Waiting

@@ -11,10 +11,10 @@ from pydantic_core import to_jsonable_python
 from retinue.errors import ToolError
 from retinue.journal.events import ContextChanged, Event, TextStreamed
 from retinue.journal.store import Lease, Signal, Store
-from retinue.run.crew import Crew
-from retinue.run.executor import Executor
-from retinue.run.member import Member
-from retinue.run.state import RunState, Turn
+from retinue.run.core.agent_runtime import AgentRuntime
+from retinue.run.core.executor import Executor
+from retinue.run.core.state import RunState, Turn
+from retinue.run.core.team_runtime import TeamRuntime
 from retinue.tools.base import Context
 
 Listener = Callable[[Event], None]
@@ -26,7 +26,7 @@ def random_id() -> str:
 
 @dataclass(eq=False)
 class Run:
-    crew: Crew
+    team: TeamRuntime
     store: Store
     lease: Lease
     state: RunState
@@ -38,7 +38,7 @@ class Run:
     executor: Executor = field(default_factory=Executor)
     clock: Callable[[], float] = time.time
     new_id: Callable[[], str] = random_id
-    guests: dict[str, Member] = field(default_factory=dict)
+    guests: dict[str, AgentRuntime] = field(default_factory=dict)
     """Agents from outside the team that a function handed off to."""
     signals: list[Signal] = field(default_factory=list)
     _unsaved: list[Event] = field(default_factory=list)
@@ -75,19 +75,19 @@ class Run:
     def text_listener(self, turn: Turn) -> Callable[[str], None] | None:
         listener = self.listener
         # Text that an output hook may yet refuse must not be seen.
-        if listener is None or not self.streams_text or self.crew.hooks.output:
+        if listener is None or not self.streams_text or self.team.hooks.output:
             return None
         return lambda text: listener(TextStreamed(turn=turn.id, agent=turn.agent, text=text, at=self.clock()))
 
-    def member(self, turn: Turn) -> Member:
-        return self._member(turn.agent)
+    def agent(self, turn: Turn) -> AgentRuntime:
+        return self._agent(turn.agent)
 
-    def _member(self, name: str) -> Member:
-        return self.guests.get(name) or self.crew.member(name)
+    def _agent(self, name: str) -> AgentRuntime:
+        return self.guests.get(name) or self.team.agent(name)
 
     def scopes(self, turn: Turn) -> frozenset[str]:
         """A delegate, and anyone it hands off to, holds no more than those who asked."""
-        return self.member(turn).scopes.intersection(*(self._member(name).scopes for name in turn.delegators))
+        return self.agent(turn).scopes.intersection(*(self._agent(name).scopes for name in turn.delegators))
 
     @property
     def variables(self) -> dict[str, Any]:
@@ -110,8 +110,9 @@ class Run:
         self.record(ContextChanged(values=values, removed=[name for name in stored if name not in live]))
 
     def context(self, turn: Turn | None = None, call_id: str = "") -> Context:
-        if turn is None:
-            return Context(self.variables, self.deps, run_id=self.id)
-        return Context(
-            self.variables, self.deps, turn.agent, self.id, call_id, self.scopes(turn), turn.delegators
-        )
+        started = self.state.started
+        context = Context(self.variables, self.deps, run_id=self.id, user=started.user, caller=started.caller)
+        if turn:
+            context.agent, context.call_id = turn.agent, call_id
+            context.scopes, context.delegators = self.scopes(turn), turn.delegators
+        return context

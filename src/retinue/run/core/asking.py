@@ -8,42 +8,40 @@ from pydantic_core import to_json
 from retinue.errors import ModelError, PromptTooLong
 from retinue.journal.events import ModelAsked, ModelReplied, Noted
 from retinue.models.base import Message, Reply, Request
-from retinue.run.gate import offered_tools
-from retinue.run.halt import Failure
-from retinue.run.run import Run
-from retinue.run.state import Turn
-from retinue.run.window import assemble, ranges_to_leave_out, tokens_in, tokens_in_text
+from retinue.run.core.gate import offered_tools
+from retinue.run.core.halt import Failure
+from retinue.run.core.run import Run
+from retinue.run.core.state import Turn
+from retinue.run.core.window import assemble, ranges_to_leave_out, tokens_in, tokens_in_text
 
 _USABLE_ID = re.compile(r"\w[\w-]{0,39}", re.ASCII)
 
 
 async def ask_model(run: Run, turn: Turn) -> None:
     """Returns with no reply when there is reason to look at the turn again first."""
-    member = run.member(turn)
+    agent = run.agent(turn)
     request, left_out = await _journaled_request(run, turn)
     if run.has_signal_for(turn):
         return
     started = run.clock()
     try:
-        reply = await member.model.complete(request)
+        reply = await agent.model.complete(request)
     except ModelError as error:
         shortest = ranges_to_leave_out(turn.conversation, turn.last_request, budget=0)
         if isinstance(error, PromptTooLong) and left_out != shortest:
-            member.refused_window = int(sum(map(tokens_in, request.messages)) * 0.75)
+            agent.refused_window = int(sum(map(tokens_in, request.messages)) * 0.75)
             return
-        raise Failure(f"{member.name}: {error}") from error
-    for capability in run.crew.capabilities:
+        raise Failure(f"{agent.name}: {error}") from error
+    for capability in run.team.capabilities:
         await capability.revise_reply(run, turn, reply)
-    if reply.cost is None and run.crew.config.limits.cost and member.name not in turn.has_replied:
-        reply.notes.append(
-            f"The price of {member.name}'s model is not known, so limits.cost cannot count it."
-        )
+    if reply.cost is None and run.team.config.limits.cost and agent.name not in turn.has_replied:
+        reply.notes.append(f"The price of {agent.name}'s model is not known, so limits.cost cannot count it.")
     for note in reply.notes:
-        run.record(Noted(turn=turn.id, text=run.crew.scrub(note)))
+        run.record(Noted(turn=turn.id, text=run.team.scrub(note)))
     run.record(
         ModelReplied(
             turn=turn.id,
-            agent=member.name,
+            agent=agent.name,
             message=_as_message(run, turn, reply),
             model=reply.model,
             input_tokens=reply.input_tokens,
@@ -58,39 +56,39 @@ async def ask_model(run: Run, turn: Turn) -> None:
 
 async def _journaled_request(run: Run, turn: Turn) -> tuple[Request, list[list[int]]]:
     """The request, and the ranges of history that it leaves out."""
-    member = run.member(turn)
+    agent = run.agent(turn)
     specs = [tool.spec for tool in await offered_tools(run, turn)]
     tools = [{"name": s.name, "description": s.description, "parameters": s.parameters} for s in specs]
-    preamble = [{"role": "system", "content": run.crew.scrub(await member.instructions(run.variables))}]
-    for capability in run.crew.capabilities:
+    preamble = [{"role": "system", "content": run.team.scrub(await agent.instructions(run.variables))}]
+    for capability in run.team.capabilities:
         preamble += await capability.preamble(run, turn)
 
     messages = turn.conversation
-    room_for_reply = min(member.llm.max_tokens or member.window // 8, member.window // 2)
+    room_for_reply = min(agent.llm.max_tokens or agent.window // 8, agent.window // 2)
     overhead = room_for_reply + sum(map(tokens_in, preamble)) + tokens_in_text(to_json(tools).decode())
-    earliest = max((each.history_replaced(run, turn) for each in run.crew.capabilities), default=0)
-    left_out = ranges_to_leave_out(messages, turn.last_request, member.window - overhead, earliest)
+    earliest = max((each.history_replaced(run, turn) for each in run.team.capabilities), default=0)
+    left_out = ranges_to_leave_out(messages, turn.last_request, agent.window - overhead, earliest)
     run.record(
         ModelAsked(
             turn=turn.id,
-            agent=member.name,
+            agent=agent.name,
             preamble=None if preamble == turn.preamble else preamble,
             tools=None if tools == turn.tools else tools,
             left_out=left_out,
         )
     )
     await run.commit()
-    tool_choice = _tool_choice(member.llm.function_call, member.name in turn.has_replied)
+    tool_choice = _tool_choice(agent.llm.function_call, agent.name in turn.has_replied)
     request = Request(
         messages=assemble(preamble, messages, left_out),
         tools=specs,
         tool_choice=tool_choice if specs else None,
-        output_schema=member.output.schema if member.output else None,
-        agent=member.name,
-        seconds_left=run.crew.config.limits.seconds - run.state.seconds,
+        output_schema=agent.output.schema if agent.output else None,
+        agent=agent.name,
+        seconds_left=run.team.config.limits.seconds - run.state.seconds,
         on_text=run.text_listener(turn),
     )
-    for capability in run.crew.capabilities:
+    for capability in run.team.capabilities:
         await capability.revise_request(run, turn, request)
     return request, left_out
 
@@ -102,7 +100,7 @@ def _tool_choice(function_call: str | dict[str, Any] | None, has_replied: bool) 
 
 
 def _as_message(run: Run, turn: Turn, reply: Reply) -> Message:
-    message: Message = {"role": "assistant", "content": run.crew.scrub(reply.text), "sender": turn.agent}
+    message: Message = {"role": "assistant", "content": run.team.scrub(reply.text), "sender": turn.agent}
     if reply.truncated:
         message["truncated"] = True
     if reply.vendor:

@@ -2,8 +2,8 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from retinue.config.load import build_team
-from retinue.run.capability import Capability
-from retinue.run.crew import Crew
+from retinue.run.core.capability import Capability
+from retinue.run.core.team_runtime import TeamRuntime
 
 
 class Slow(Capability):
@@ -23,11 +23,11 @@ class Slow(Capability):
 
 def test_threads_and_tasks_share_one_opening():
     slow, seen = Slow(), []
-    crew = Crew(build_team(agents=[{"name": "clerk"}]).config, [slow])
+    team = TeamRuntime(build_team(agents=[{"name": "clerk"}]).config, [slow])
 
     async def visit(delay):
         await asyncio.sleep(delay)
-        async with crew.at_work(with_models=False):
+        async with team.at_work(with_models=False):
             await asyncio.sleep(0.001)
             seen.append(slow.log[-1])
 

@@ -9,18 +9,18 @@ from retinue.config.code import resolve
 from retinue.config.schema import LLM, Agent, FunctionTool, TeamConfig
 from retinue.config.templates import render
 from retinue.models.base import Model
-from retinue.run.handoffs import handoff_tool
-from retinue.run.hooks import call_user_code
-from retinue.run.output import OutputShape
+from retinue.run.core.handoffs import handoff_tool
+from retinue.run.core.hooks import call_user_code
+from retinue.run.core.output import OutputShape
 from retinue.tools.base import Tool
 from retinue.tools.functions import function_tool
 
 ASSUMED_WINDOW = 128_000
 
 
-class Member:
+class AgentRuntime:
     def __init__(self, agent: Agent, team: TeamConfig) -> None:
-        self.agent = agent
+        self.config = agent
         self.name = agent.name
         self.scopes = frozenset(agent.oauth_scopes)
         self.output = OutputShape(agent.output_schema) if agent.output_schema else None
@@ -52,16 +52,16 @@ class Member:
         return self.refused_window or known or ASSUMED_WINDOW
 
     async def instructions(self, variables: dict[str, Any]) -> str:
-        prompt: str | Callable[..., str] = self.agent.system_prompt
-        if self.agent.prompt_function:
-            prompt = resolve(self.agent.prompt_function)
+        prompt: str | Callable[..., str] = self.config.system_prompt
+        if self.config.prompt_function:
+            prompt = resolve(self.config.prompt_function)
         text = (
             render(prompt, variables)
             if isinstance(prompt, str)
             else str(await call_user_code(prompt, variables))
         )
-        parts = [text or self.agent.role]
-        if self.agent.is_saboteur:
+        parts = [text or self.config.role]
+        if self.config.is_saboteur:
             parts.append(self._team.session.saboteur_brief)
         if self.output:
             parts.append(
@@ -71,13 +71,13 @@ class Member:
 
     def _own_tools(self) -> list[Tool]:
         tools = []
-        for name, listed in zip(self.agent.tool_names, self.agent.tools, strict=True):
+        for name, listed in zip(self.config.tool_names, self.config.tools, strict=True):
             if callable(listed):
                 tools.append(function_tool(name, FunctionTool(function=listed)))
             elif name in self._team.tools:
                 tools.append(function_tool(name, self._team.tools[name]))
         agents = {agent.name: agent for agent in self._team.agents}
-        return tools + [handoff_tool(agents[name]) for name in self.agent.handoffs if name in agents]
+        return tools + [handoff_tool(agents[name]) for name in self.config.handoffs if name in agents]
 
 
 def _laid_over(own: LLM | Model | None, default: LLM | Model) -> LLM | Model:

@@ -1,4 +1,4 @@
-"""Who speaks next: one agent and those it hands off to, or a discussion in rounds."""
+"""A discussion in rounds: agents speak in a fixed order, or as a policy chooses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ from retinue.config.code import resolve
 from retinue.config.schema import Session
 from retinue.journal.events import Answered, TurnBegan
 from retinue.models.base import Message
-from retinue.run.halt import Failure
-from retinue.run.hooks import call_user_code
-from retinue.run.loop import take_turn
-from retinue.run.run import Run
-from retinue.run.state import Turn
+from retinue.run.core.halt import Failure
+from retinue.run.core.hooks import call_user_code
+from retinue.run.core.loop import take_turn
+from retinue.run.core.run import Run
+from retinue.run.core.state import Turn
 from retinue.tools.base import Content
 
 DEFAULT_ROUNDS = 1
@@ -39,16 +39,6 @@ def is_discussion(session: Session) -> bool:
     return bool(
         session.turn_order or session.max_turns or session.policy or session.stop_on or session.stop_when
     )
-
-
-async def converse(run: Run) -> Answered:
-    if "main" not in run.state.turns:
-        state, members = run.state, run.crew.members
-        agent = state.last_agent if state.last_agent and state.last_agent in members else next(iter(members))
-        request = {"role": "user", "content": state.started.input or "Begin."}
-        messages = [request] if state.started.input or not state.started.history else []
-        run.record(TurnBegan(turn="main", agent=agent, messages=messages, sees_history=True))
-    return await take_turn(run, run.state.turns["main"])
 
 
 async def discuss(run: Run) -> Answered:
@@ -78,12 +68,12 @@ async def _contribute(run: Run, turn: Turn) -> None:
 
 async def _begin_turns(run: Run, said: list[Contribution], just_said: int, number: int) -> list[Turn]:
     discussion = Discussion(run.state.started.input, said, run.variables)
-    if said and await _should_stop(run.crew.config.session, discussion, just_said):
+    if said and await _should_stop(run.team.config.session, discussion, just_said):
         return []
     turns = []
     for index, name in enumerate(await _next_speakers(run, discussion, number)):
         turn_id = f"turn-{len(said) + index + 1}"
-        messages = [_briefing(run, said, run.crew.member(name).name)]
+        messages = [_briefing(run, said, run.team.agent(name).name)]
         run.record(TurnBegan(turn=turn_id, agent=name, messages=messages, round=number))
         turns.append(run.state.turns[turn_id])
     return turns
@@ -98,9 +88,9 @@ async def _should_stop(session: Session, discussion: Discussion, just_said: int)
 
 
 async def _next_speakers(run: Run, discussion: Discussion, number: int) -> list[str]:
-    session = run.crew.config.session
+    session = run.team.config.session
     if session.policy is None:
-        order = session.turn_order or list(run.crew.members)
+        order = session.turn_order or list(run.team.agents)
         open_ended = session.stop_on or session.stop_when
         rounds = session.max_turns or (MAX_POLICY_ROUNDS if open_ended else DEFAULT_ROUNDS)
         return [order[(number - 1) % len(order)]] if number <= rounds * len(order) else []
@@ -114,7 +104,7 @@ async def _next_speakers(run: Run, discussion: Discussion, number: int) -> list[
 
 def _briefing(run: Run, said: list[Contribution], speaker: str) -> Message:
     """The input, which always stays in view, and the latest contributions."""
-    shown = run.crew.config.session.context_messages
+    shown = run.team.config.session.context_messages
     recent = said[-shown:] if shown else []
     if len(recent) < shown:
         recent = (_earlier_contributions(run.state.history) + recent)[-shown:]

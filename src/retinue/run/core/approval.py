@@ -7,9 +7,9 @@ from typing import Any
 from retinue.errors import InputError, Refusal
 from retinue.journal.events import CallDecided, CallWaiting, WaitReason
 from retinue.journal.store import Store
-from retinue.run.halt import Waiting
-from retinue.run.run import Run
-from retinue.run.state import CallState, Turn, fold
+from retinue.run.core.halt import Waiting
+from retinue.run.core.run import Run
+from retinue.run.core.state import CallState, Turn, fold
 from retinue.tools.base import Context, Tool
 
 _DENIALS: dict[WaitReason, str] = {

@@ -6,8 +6,8 @@ from typing import Any
 
 from retinue.journal import events as ev
 from retinue.models.base import Message
-from retinue.run.sessions import Earlier
-from retinue.run.window import last_request_in
+from retinue.run.core.sessions import Earlier
+from retinue.run.core.window import last_request_in
 
 
 @dataclass(slots=True)

@@ -17,9 +17,9 @@ from retinue.errors import RetinueError
 from retinue.journal.events import CallEnded, Event, ModelReplied, RunResumed, RunStopped
 from retinue.journal.postgres import PostgresStore
 from retinue.journal.store import Lease
-from retinue.run.run import Run
+from retinue.run.core.run import Run
+from retinue.run.core.state import RunState
 from retinue.run.runner import Runner, read_state
-from retinue.run.state import RunState
 
 DEATHS_OF_A_SUSPECT = 2
 MAX_DEATHS = 5
@@ -71,7 +71,7 @@ async def drive_alone(url: str, definition: dict[str, Any], lease: Lease) -> int
 async def _drive(url: str, definition: dict[str, Any], run_id: str, epoch: int) -> None:
     async with aclosing(PostgresStore(url, patience=math.inf)) as store:
         runner = Runner(restore_team(definition), store)
-        run = Run(runner.crew, store, Lease(run_id, epoch), await read_state(store, run_id))
+        run = Run(runner.team, store, Lease(run_id, epoch), await read_state(store, run_id))
         await runner.drive(run, if_cancelled="queued")
 
 

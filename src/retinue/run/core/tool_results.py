@@ -6,20 +6,20 @@ from pydantic_core import to_json
 
 from retinue.config.schema import Agent
 from retinue.errors import ToolError
-from retinue.run.handoffs import handoff_to
-from retinue.run.member import Member
-from retinue.run.run import Run
+from retinue.run.core.agent_runtime import AgentRuntime
+from retinue.run.core.handoffs import handoff_to
+from retinue.run.core.run import Run
 from retinue.tools.base import Content, ToolResult
 
 
 def as_result(run: Run, value: Any) -> ToolResult:
     if isinstance(value, Agent):
-        if value.name not in run.crew.members:
-            run.guests[value.name] = Member(value, run.crew.config)
+        if value.name not in run.team.agents:
+            run.guests[value.name] = AgentRuntime(value, run.team.config)
         return handoff_to(value.name)
     if not isinstance(value, ToolResult):
         return ToolResult(as_content(value))
-    if value.handoff and value.handoff not in run.crew.members and value.handoff not in run.guests:
+    if value.handoff and value.handoff not in run.team.agents and value.handoff not in run.guests:
         raise ToolError(f"The tool handed off to '{value.handoff}', but the team has no such agent.")
     content = value.content or (handoff_to(value.handoff).content if value.handoff else "")
     return ToolResult(as_content(content), value.handoff, value.load)

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 
 from retinue.journal.events import CallEnded
 from retinue.models.base import Message, Reply, Request
-from retinue.run.state import Turn
+from retinue.run.core.state import Turn
 from retinue.tools.base import Tool
 
 if TYPE_CHECKING:
-    from retinue.run.run import Run
+    from retinue.run.core.run import Run
 
 
 class Capability:
     """One object serves all of a team's runs, so what it knows of a run must come from `run.state`.
 
-    `run.member(turn)` is the agent that holds the turn, and `run.scopes(turn)` what it holds there.
+    `run.agent(turn)` is the agent that holds the turn, and `run.scopes(turn)` what it holds there.
     """
 
     async def open(self) -> None:

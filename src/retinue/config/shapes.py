@@ -10,12 +10,18 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, RootModel
 
-from retinue.config.schema.base import IsCode, MayBePath
-
 SECRET_NAME = re.compile(
     r"(?:^|[-_])(?:api_?key|key|secret|password|passwd|token|authorization|cookie|credentials?)$", re.I
 )
 SECRET_MAPPINGS = ("env", "headers")
+
+
+class IsCode:
+    """Marks a field whose text is `file.py:name`, so that the loader can anchor and check it."""
+
+
+class MayBePath:
+    """Marks text that is a name, or a path if such a file or folder lies beside the file that names it."""
 
 
 @dataclass(slots=True)

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from retinue.auth.grants import MEMORY, Grants, is_loopback
 from retinue.auth.vault import secret_in
 from retinue.config.schema import Database, TeamConfig
-from retinue.config.schema.services import Service, ToolService, uses_memory
+from retinue.config.schema.services import Service, ToolService
 from retinue.journal.open import home
 
 OAUTH = "oauth_service"
@@ -69,7 +69,7 @@ def entries(config: TeamConfig) -> list[Entry]:
     oauth, memory = config.oauth_service, config.memory_service
     found = [Entry(OAUTH, oauth, not oauth.issuer)] if oauth else []
     found += [Entry(name, tool, tool.is_stock(name)) for name, tool in config.tool_services.items()]
-    if memory and memory.url and uses_memory(config):
+    if memory and memory.url and config.uses_memory:
         found.append(Entry(MEMORY, memory, True))
     return found
 

@@ -15,6 +15,11 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from retinue.config.shapes import IsCode, MayBePath
+from retinue.config.validation import keyword_faults
+
+__all__ = ["Code", "IsCode", "MayBePath", "Section"]
+
 
 class Section(BaseModel):
     """A mapping in the team file. Attribute docstrings become the JSON Schema's descriptions."""
@@ -27,8 +32,6 @@ class Section(BaseModel):
             try:
                 super().__init__(**keys)
             except ValidationError as failure:
-                from retinue.config.validation import keyword_faults
-
                 raise keyword_faults(type(self), keys, failure) from None
 
         # Or pydantic would call it for each section of a file too, whose faults are placed by line.
@@ -51,14 +54,6 @@ def _attribute_docstrings(section: type) -> Iterator[tuple[str, str]]:
             match statements:
                 case ast.AnnAssign(target=ast.Name(key)), ast.Expr(ast.Constant(str(note))):
                     yield key, inspect.cleandoc(note)
-
-
-class IsCode:
-    """Marks a field whose text is `file.py:name`, so that the loader can anchor and check it."""
-
-
-class MayBePath:
-    """Marks text that is a name, or a path if such a file or folder lies beside the file that names it."""
 
 
 def _code(value: Any) -> Any:

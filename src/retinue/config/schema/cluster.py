@@ -1,14 +1,8 @@
 """The team file's section for spreading runs over several machines."""
 
-from typing import TYPE_CHECKING
-
 from pydantic import Field
 
 from retinue.config.schema.base import Section
-
-if TYPE_CHECKING:
-    from retinue.config.report import Report
-    from retinue.config.schema.team import TeamConfig
 
 
 class Broker(Section):
@@ -20,7 +14,3 @@ class Broker(Section):
     """How many runs one worker works on at once."""
     takeover_seconds: float = Field(default=15, ge=1, le=3600)
     """How long a worker may be silent before others take over its runs."""
-
-    def cross_check(self, team: "TeamConfig", report: "Report") -> None:
-        if not team.database.url:
-            report.fault("Workers share their journal through PostgreSQL. Set `database.url` as well.")

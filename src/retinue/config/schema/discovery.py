@@ -1,15 +1,11 @@
 """The sections for tools that come from registries, MCP servers and OpenAPI documents."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
 from retinue.config.schema.base import MayBePath, Section
-
-if TYPE_CHECKING:
-    from retinue.config.report import Report
-    from retinue.config.schema.team import TeamConfig
 
 SEARCH_TOOL = "search_tools"
 LOAD_TOOL = "load_tool"
@@ -113,15 +109,3 @@ class Discovery(Section):
     """A Hugging Face name or a folder with an ONNX model, or `off` for keywords alone."""
     search_first: bool | None = None
     """Whether to search on the request before the first call. By default, for small models."""
-
-    def cross_check(self, team: "TeamConfig", report: "Report") -> None:
-        for agent in team.agents:
-            if agent.discover and not (team.tool_registry or team.mcp_servers or team.openapi):
-                report.warn(
-                    f"'{agent.name}' has `discover: true` and nothing to search. "
-                    "Add `tool_registry`, `mcp_servers` or `openapi`."
-                )
-            given = {SEARCH_TOOL: agent.discover, LOAD_TOOL: agent.discover, SCRIPT_TOOL: agent.chain_tools}
-            for tool in agent.tools:
-                if given.get(name := getattr(tool, "__name__", str(tool))):
-                    report.fault(f"'{agent.name}' already gets a tool '{name}' from Retinue. Rename yours.")

@@ -1,16 +1,12 @@
 """The sections for the token, tool and memory services."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
 from retinue.config.schema.base import Section
-
-if TYPE_CHECKING:
-    from retinue.config.report import Report
-    from retinue.config.schema.team import TeamConfig
 
 STOCK_TOOLS = ("calculator", "file_reader", "database_query")
 DEFAULT_TOKEN_PORT = 8001
@@ -87,26 +83,6 @@ class OAuthService(Service):
     def url(self) -> str:
         return self.issuer or super().url or f"http://localhost:{DEFAULT_TOKEN_PORT}"
 
-    def cross_check(self, team: "TeamConfig", report: "Report") -> None:
-        agents = [agent.name for agent in team.agents]
-        if self.issuer:
-            for key in sorted(self.model_fields_set & {"token_seconds", "key_days"}):
-                report.warn("This has no effect, since the outside issuer decides it.", key)
-            for agent in team.agents:
-                if agent.oauth_scopes and not self.clients.get(agent.name, OAuthClient()).client_secret:
-                    report.warn(
-                        f"'{agent.name}' cannot get tokens from this issuer. "
-                        f"Set clients.{agent.name}.client_secret.",
-                        "issuer",
-                    )
-        ids = {name for name in agents if name not in self.clients}
-        for name, client in self.clients.items():
-            if name in agents and client.oauth_scopes:
-                report.fault("An agent's scopes belong in its own entry. Move them there.", "clients", name)
-            if (client.client_id or name) in ids:
-                report.fault("Another client has this id. Give each its own.", "clients", name)
-            ids.add(client.client_id or name)
-
 
 class ToolService(Service):
     """A tool behind an HTTP endpoint."""
@@ -151,11 +127,6 @@ class MemoryService(Service):
     """Past this many remembered turns, the model summarises the older ones."""
     per_session: bool = False
     """Whether each session has a memory of its own."""
-
-
-def uses_memory(team: "TeamConfig") -> bool:
-    switch = team.session.enable_memory
-    return team.memory_service is not None if switch is None else switch
 
 
 def service_faults(tool_services: dict[str, ToolService]) -> list[tuple[tuple[str, ...], str]]:

@@ -157,3 +157,8 @@ class TeamConfig(Section):
     """How tools are searched for."""
     sandbox: Switch = "on"
     """`off` runs approved registry tools with all of this user's access to files and the network."""
+
+    @property
+    def uses_memory(self) -> bool:
+        switch = self.session.enable_memory
+        return self.memory_service is not None if switch is None else switch

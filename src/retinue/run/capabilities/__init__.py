@@ -1,7 +1,6 @@
 """Which capabilities a team needs. Each is imported only by a team that uses it."""
 
 from retinue.config.schema import TeamConfig
-from retinue.config.schema.services import uses_memory
 from retinue.journal.store import Store
 from retinue.run.capabilities.delegation import Delegation
 from retinue.run.capabilities.long_results import LongResults
@@ -20,7 +19,7 @@ def capabilities_for(config: TeamConfig, store: Store) -> list[Capability]:
         from retinue.run.capabilities.services import ServiceTools
 
         capabilities.append(ServiceTools(config))
-    if uses_memory(config):
+    if config.uses_memory:
         from retinue.run.capabilities.memory import Remembering
 
         capabilities.append(Remembering(config, store))

@@ -10,7 +10,7 @@ import aiohttp
 import jwt
 
 from retinue.errors import RetinueError
-from retinue.net import http
+from retinue.net import http, proxy_fault
 
 TIMEOUT = aiohttp.ClientTimeout(total=15)
 KEYS_FRESH_SECONDS = 60
@@ -18,7 +18,9 @@ REFETCH_PAUSE_SECONDS = 1
 
 
 class IssuerUnavailable(RetinueError):
-    def __init__(self, issuer: str, cause: object) -> None:
+    def __init__(self, issuer: str, cause: Exception | str) -> None:
+        if isinstance(cause, Exception) and (fault := proxy_fault(cause)):
+            cause = fault.rstrip(".")
         super().__init__(
             f"Cannot use the token issuer at {issuer}: {str(cause) or 'it did not answer in time'}. "
             "Start it, or correct oauth_service."

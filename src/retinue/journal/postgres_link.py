@@ -43,7 +43,7 @@ logger = logging.getLogger("retinue.journal")
 
 
 def escaped(row: Row) -> Row:
-    """PostgreSQL's text cannot hold NUL. This spelling of it keeps both order and prefixes."""
+    """Escape NUL, which PostgreSQL's text cannot hold, in a way that keeps order and prefixes."""
     return {
         name: value.replace("\1", "\1\2").replace("\0", "\1\1") if isinstance(value, str) else value
         for name, value in row.items()
@@ -58,31 +58,31 @@ def _unescaped(row: Row) -> Row:
 
 
 def new_ticket() -> int:
-    """Stored with a write, it lets a second attempt see that the first was committed after all."""
+    """A random id that is stored with a write. It lets a retry see that the write was committed."""
     return secrets.randbits(63)
 
 
 class Link:
-    def __init__(self, url: str, patience: float) -> None:
+    def __init__(self, url: str, timeout: float) -> None:
         self._parameters: dict[str, Any] = _DEFAULTS | _parse(url) | {"client_encoding": "UTF8"}
         host, port, name = (self._parameters.get(key, "") for key in ("host", "port", "dbname"))
         self.place = f"postgresql://{host}{port and ':'}{port}/{name}"
         """The address without its secrets."""
         self.closed = threading.Event()
         self.before_use: Callable[[bool], None] = lambda needs_new_connection: None
-        self._patience = patience
+        self._timeout = timeout
         self._was_reached = self._is_down = False
         self._idle: list[Connection] = []
         self._threads = ThreadPoolExecutor(THREADS, "retinue-journal")
 
     async def ask(self, statement: str, **values: Any) -> list[Row]:
-        """The wait for a thread counts against the patience, or in an outage each would wait in its turn."""
-        deadline = time.monotonic() + self._patience
+        """Run one statement in a thread. Waiting for the thread counts towards the timeout."""
+        deadline = time.monotonic() + self._timeout
         return await asyncio.wrap_future(self._threads.submit(self._execute, statement, values, deadline))
 
     def execute(self, statement: str, **values: Any) -> list[Row]:
         """One statement as one transaction. An outage repeats it, so that must be harmless."""
-        return self._execute(statement, values, time.monotonic() + self._patience)
+        return self._execute(statement, values, time.monotonic() + self._timeout)
 
     def _execute(self, statement: str, values: Row, deadline: float) -> list[Row]:
         while True:
@@ -90,7 +90,7 @@ class Link:
                 return self._attempt(statement, escaped(values))
             except psycopg.Error as error:
                 cause = first_line(error)
-                if not _will_pass(error):
+                if not _is_transient(error):
                     raise RetinueError(f"Cannot use the journal {self.place}: {cause}.") from None
             if not self._is_down:
                 self._is_down = True
@@ -116,10 +116,12 @@ class Link:
                 self._close_idle()
 
     def connect(self) -> Connection:
-        """A journal that has never been reached is taken for a wrong address, and not waited for."""
+        """Open a connection. A journal that was never reached is taken for a wrong address, not awaited."""
         db = None
         try:
-            db = psycopg.connect(autocommit=True, row_factory=dict_row, **self._parameters)
+            db = self._open()
+            if not self._was_reached:
+                self._refuse_shared_sessions(db)
             db.execute(_SETTINGS)
             if not self._was_reached:
                 prepare(db, self.place)
@@ -135,8 +137,29 @@ class Link:
         self._was_reached = True
         return db
 
+    def _open(self) -> Connection:
+        return psycopg.connect(autocommit=True, row_factory=dict_row, **self._parameters)
+
+    def _refuse_shared_sessions(self, db: Connection) -> None:
+        """Refuse a pooler in transaction mode, where our settings and locks would pass to its other clients.
+
+        A pooler makes up the process id that it tells a client. In session mode, two clients then each
+        keep a server process of their own.
+        """
+        if _server_process(db) == db.info.backend_pid:
+            return
+        with self._open() as other:
+            # Twice in a row for each, or a pool of two that takes turns would pass.
+            seen = [(client, _server_process(client)) for client in (db, db, other, other) * 3]
+        if len(set(seen)) != 2 or len({process for _, process in seen}) != 2:
+            raise InputError(
+                f"The journal {self.place} is behind a pooler, such as PgBouncer, in transaction or "
+                "statement mode. Retinue holds locks for as long as a connection lasts. Connect to "
+                "PostgreSQL directly, or through a pool with pool_mode=session. Nothing was changed."
+            )
+
     def close(self) -> None:
-        """Statements under way finish, but no longer wait out an outage."""
+        """Close the connections. Statements under way finish, but no longer wait out an outage."""
         self.closed.set()
         self._close_idle()
 
@@ -146,11 +169,15 @@ class Link:
                 self._idle.pop().close()
 
 
+def _server_process(db: Connection) -> int:
+    return int(db.execute("SELECT pg_backend_pid() AS id", prepare=False).fetchall()[0]["id"])
+
+
 def first_line(error: Exception) -> str:
     return " ".join(str(error).partition("\n")[0].split()).rstrip(".")
 
 
-def _will_pass(error: psycopg.Error) -> bool:
+def _is_transient(error: psycopg.Error) -> bool:
     """No answer at all, or else a broken connection, a deadlock, a shutdown or a failover."""
     if error.sqlstate is None:
         return isinstance(error, psycopg.OperationalError)

@@ -42,7 +42,7 @@ class RemoteMemory:
                 params=asdict(owner),
                 json=body,
                 seconds=TIMEOUT_SECONDS,
-                any_size=True,  # A turn that was accepted must never make the whole memory unreadable.
+                max_bytes=None,  # A turn that was accepted must never make the whole memory unreadable.
             )
 
         try:

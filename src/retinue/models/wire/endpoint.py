@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 from retinue.config.schema.llm import LLM, ApiName, Quirks
 from retinue.errors import InputError
@@ -41,7 +40,6 @@ class Endpoint:
         self.key_variable = key_variable
         self.key = (llm.api_key or os.environ.get(key_variable or "", "")).strip()
         self.headers = self._headers()
-        self.proxy = _proxy(address.hostname or "") if address.scheme == "https" else None
         self.written = llm.quirks.model_dump(exclude_unset=True) if llm.quirks else {}
         """The quirks that the user set."""
         self.quirks = self._quirks()
@@ -118,7 +116,3 @@ def _locate(llm: LLM) -> tuple[str, Preset, str | None]:
 def _vendor_at(base_url: str) -> Preset | None:
     host = f".{urlsplit(base_url).hostname}"
     return next((known for known in PRESETS.values() if known.host and host.endswith(f".{known.host}")), None)
-
-
-def _proxy(host: str) -> str | None:
-    return None if proxy_bypass(host) else getproxies().get("https")

@@ -59,6 +59,8 @@ async def exchange(endpoint: Endpoint, body: dict[str, Any], reader: Reader) -> 
                 raise _refusal(endpoint, response, await _read(response))
             await _read_reply(response, reader)
             reader.close()
+    except aiohttp.ClientHttpProxyError as error:
+        raise (Transient if error.status >= 500 else ModelError)(_unreachable(endpoint, error)) from None
     except aiohttp.ClientSSLError as error:
         raise ModelError(_unreachable(endpoint, error)) from None
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
@@ -79,7 +81,6 @@ async def _post(endpoint: Endpoint, data: bytes) -> aiohttp.ClientResponse:
         endpoint.url,
         data=data,
         headers=endpoint.headers,
-        proxy=endpoint.proxy,
         timeout=aiohttp.ClientTimeout(total=endpoint.llm.timeout, sock_connect=to_connect),
         allow_redirects=False,
     )
@@ -243,4 +244,4 @@ def _unreachable(endpoint: Endpoint, error: Exception) -> str:
     else:
         found = "no answer" if isinstance(error, TimeoutError) else "nothing accepts the connection"
         cause = f"{found}. Start the server, or correct llm.base_url."
-    return f"Cannot reach the model server at {endpoint.address}: {cause}"
+    return f"Cannot reach the model server at {endpoint.address}: {net.proxy_fault(error) or cause}"

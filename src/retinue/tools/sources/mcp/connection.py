@@ -13,9 +13,11 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.types import ToolListChangedNotification
+from yarl import URL
 
 from retinue.config.schema.discovery import MCPServer
 from retinue.errors import Refusal, ToolError
+from retinue.net import proxy_for
 from retinue.tools.http import Bearer
 from retinue.tools.sources.mcp.stdio import MAX_LINE_BYTES, ServerProcess
 
@@ -103,15 +105,26 @@ class Connection:
         url, headers = str(self._settings.url), self._settings.headers
         if self._settings.type == "sse":
             async with sse_client(
-                url, headers, auth=self._auth, max_sse_event_size=MAX_LINE_BYTES
+                url,
+                headers,
+                auth=self._auth,
+                httpx_client_factory=self._http_client,
+                max_sse_event_size=MAX_LINE_BYTES,
             ) as streams:
                 yield streams
             return
         async with (
-            httpx2.AsyncClient(headers=headers, auth=self._auth, timeout=None) as http,
+            self._http_client(headers, auth=self._auth) as http,
             streamable_http_client(url, http_client=http, max_sse_event_size=MAX_LINE_BYTES) as streams,
         ):
             yield streams
+
+    def _http_client(
+        self, headers: dict[str, str] | None = None, timeout: Any = None, auth: Any = None
+    ) -> httpx2.AsyncClient:
+        proxy = proxy_for(URL(str(self._settings.url)))
+        transport = httpx2.AsyncHTTPTransport(proxy=str(proxy) if proxy else None)
+        return httpx2.AsyncClient(headers=headers, timeout=timeout, auth=auth, transport=transport)
 
     async def _hear(self, message: object) -> None:
         if isinstance(message, ToolListChangedNotification):
@@ -137,6 +150,8 @@ class Connection:
             )
         if self._process and self._process.fate:
             return self._error(self._process.fate)
+        if isinstance(error, httpx2.ProxyError):
+            return self._error(f"was not reached: the proxy answered {error}. Check HTTPS_PROXY and NO_PROXY")
         if isinstance(error, httpx2.HTTPStatusError):  # Its text quotes the URL, which may hold a key.
             return self._error(f"answered {error.response.status_code}")
         return ToolError(f"The MCP server '{self._name}' failed: {str(error)[:1000] or type(error).__name__}")

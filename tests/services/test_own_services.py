@@ -102,10 +102,9 @@ async def test_a_tool_with_no_scopes_is_sent_no_token(peer):
     assert "Authorization" not in peer.headers[0]
 
 
-async def test_a_huge_answer_and_a_dead_service_are_tool_errors(peer, monkeypatch):
-    monkeypatch.setattr(http, "MAX_ANSWER_BYTES", 100)
-    peer.replies = [web.Response(text="x" * 101)]
-    for entry, told in ((peer.entry, "over 100 bytes"), ({"port": free_port()}, "Cannot reach")):
+async def test_a_huge_answer_and_a_dead_service_are_tool_errors(peer):
+    peer.replies = [web.Response(text="x" * (http.MAX_ANSWER_BYTES + 1))]
+    for entry, told in ((peer.entry, "over 10,000,000 bytes"), ({"port": free_port()}, "Cannot reach")):
         _, ended, _ = await events_of_one_call(entry | {"parameters": CITY})
         assert (ended.outcome, told in ended.content) == ("error", True)
 

@@ -117,6 +117,6 @@ def _check_discovery(team: TeamConfig, report: Report) -> None:
                 "Add `tool_registry`, `mcp_servers` or `openapi`."
             )
         given = {SEARCH_TOOL: agent.discover, LOAD_TOOL: agent.discover, SCRIPT_TOOL: agent.chain_tools}
-        for tool in agent.tools:
-            if given.get(name := getattr(tool, "__name__", str(tool))):
+        for name in agent.tool_names:
+            if given.get(name):
                 report.fault(f"'{agent.name}' already gets a tool '{name}' from Retinue. Rename yours.")

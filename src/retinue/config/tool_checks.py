@@ -12,7 +12,7 @@ from retinue.config.faults import nearest, shown
 from retinue.config.files import missing, read_text
 from retinue.config.report import Report
 from retinue.config.schema import LLM, Agent, TeamConfig
-from retinue.config.schema.agent import DELEGATION_PREFIX, HANDOFF_PREFIX, PERSON_TOOL
+from retinue.config.schema.agent import DELEGATION_PREFIX, HANDOFF_PREFIX, PERSON_TOOL, name_of_tool
 from retinue.config.schema.discovery import SCRIPT_TOOL, SEARCH_TOOL
 from retinue.config.schema.services import service_faults
 from retinue.errors import InputError
@@ -86,7 +86,7 @@ def _check_functions(agent: Agent, team: TeamConfig, report: Report) -> bool:
     for position, tool in enumerate(agent.tools):
         if isinstance(tool, str):
             continue
-        name = getattr(tool, "__name__", "<unnamed>")
+        name = name_of_tool(tool)
         if name.startswith("<"):
             report.fault("This function has no name. Give it one with `tools={name: function}`.", position)
             return False

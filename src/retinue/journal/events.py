@@ -67,6 +67,8 @@ class RunStarted(Event, tag="run_started"):
     """The key of the team's stored definition. None for a team built in code."""
     refusal: str | None = None
     """Why an input hook did not let the input in. Such a run fails, however often it is resumed."""
+    output_schema: dict[str, Any] | None = None
+    """The JSON Schema of the type that the caller asked the answer to have."""
 
 
 @dataclass(kw_only=True)
@@ -192,6 +194,13 @@ class Answered(Event, tag="answered"):
     output: Any = None
     """The answer as JSON, when the agent has an output schema."""
     truncated: bool = False
+    checked_by: Literal["schema", "type"] | None = None
+    """With `type`, `output` is what a Python type's validators made of the text."""
+
+    @property
+    def value(self) -> Any:
+        """The answer as JSON if it has a schema, even if that is null; or else its text."""
+        return self.text if self.output is None and not self.checked_by else self.output
 
 
 @dataclass(kw_only=True)

@@ -23,6 +23,7 @@ from retinue.run.core.sessions import Earlier, read_session
 from retinue.run.core.state import RunState, fold
 from retinue.run.core.team_runtime import TeamRuntime
 from retinue.run.flows import flow_for
+from retinue.run.flows.typed import in_asked_type
 from retinue.tools.base import Content, Context
 
 DEFINITIONS = "definitions"
@@ -58,6 +59,7 @@ class Runner:
         caller: str | None = None,
         labels: dict[str, str] | None = None,
         kind: str = "run",
+        output: Any = None,
     ) -> Run:
         """A new run. It reaches the journal at its first commit, which raises `RunExists` for a used id."""
         started = RunStarted(
@@ -71,6 +73,7 @@ class Runner:
             labels=labels or {},
             definition=await self.stored_definition(),
         )
+        started.output_schema = self.team.ask_for_type(started.run_id, output)
         try:
             seen_by_hooks = Context(started.context, deps, run_id=started.run_id)
             started.input = self._admitted(await apply_hooks(self.team.hooks.input, input, seen_by_hooks))
@@ -81,8 +84,9 @@ class Runner:
         run.record(started)
         return run
 
-    async def reopen(self, run_id: str, *, deps: Any = None, force: bool = False) -> Run:
+    async def reopen(self, run_id: str, *, deps: Any = None, force: bool = False, output: Any = None) -> Run:
         """Take over a stored run. Driving one that has already finished only returns its result."""
+        self.team.ask_for_type(run_id, output)
         lease = await self.store.claim(run_id, force=force)
         try:
             state = await read_state(self.store, run_id)
@@ -128,7 +132,7 @@ class Runner:
         async with self.team.at_work():
             try:
                 async with asyncio.timeout(seconds - run.state.seconds) as limit:
-                    return await flow_for(self.config)(run)
+                    return await in_asked_type(run, await flow_for(self.config)(run))
             except TimeoutError:
                 if limit.expired():
                     raise limit_reached("seconds", f"{seconds:g} seconds") from None
@@ -136,9 +140,7 @@ class Runner:
 
     def _result(self, run: Run) -> Result:
         result = result_of(run.state)
-        agent = run.guests.get(result.agent) or self.team.agents.get(result.agent)
-        if agent and agent.output and not isinstance(result.output, str | None):
-            result.output = agent.output.to_python(result.output)
+        result.output = run.answers.output()
         return result
 
     def _admitted(self, input: Content) -> Content:
@@ -175,7 +177,7 @@ async def stop(run: Run, status: Status, *, answer: Answered | None = None, erro
         steps=state.steps,
     )
     if answer:
-        stopped.output = answer.text if answer.output is None else answer.output
+        stopped.output = answer.value
         if state.started.session is not None:
             stopped.messages, stopped.context = messages_of(state), state.context
     run.record(stopped)

@@ -55,10 +55,11 @@ class Team:
         session: str | None = None,
         context: dict[str, Any] | None = None,
         deps: Any = None,
+        output: Any = None,
     ) -> Result:
         """Work until there is an answer or a person is needed. Raises `RunFailed` otherwise."""
         return await self._finish(
-            await self._runner.begin(input, session=session, context=context, deps=deps)
+            await self._runner.begin(input, session=session, context=context, deps=deps, output=output)
         )
 
     def run_sync(
@@ -68,8 +69,9 @@ class Team:
         session: str | None = None,
         context: dict[str, Any] | None = None,
         deps: Any = None,
+        output: Any = None,
     ) -> Result:
-        return run_blocking(self.run(input, session=session, context=context, deps=deps))
+        return run_blocking(self.run(input, session=session, context=context, deps=deps, output=output))
 
     async def stream(
         self,
@@ -78,10 +80,11 @@ class Team:
         session: str | None = None,
         context: dict[str, Any] | None = None,
         deps: Any = None,
+        output: Any = None,
     ) -> AsyncIterator[Event]:
         """Each event as it happens, ending in `RunStopped`. Closing the stream early interrupts the run."""
         events: asyncio.Queue[Event | None] = asyncio.Queue()
-        run = await self._runner.begin(input, session=session, context=context, deps=deps)
+        run = await self._runner.begin(input, session=session, context=context, deps=deps, output=output)
         run.listener, run.streams_text = events.put_nowait, True
         working = asyncio.create_task(self._finish(run))
         working.add_done_callback(lambda _: events.put_nowait(None))
@@ -93,9 +96,9 @@ class Team:
             working.cancel()
             await asyncio.gather(working, return_exceptions=True)
 
-    async def resume(self, run_id: str, *, deps: Any = None) -> Result:
+    async def resume(self, run_id: str, *, deps: Any = None, output: Any = None) -> Result:
         """Continue a run that waits, failed or was interrupted. No finished call is repeated."""
-        return await self._finish(await self._runner.reopen(run_id, deps=deps))
+        return await self._finish(await self._runner.reopen(run_id, deps=deps, output=output))
 
     async def approve(self, run_id: str, call: str | None = None, *, result: str | None = None) -> None:
         """Let a waiting call run at the next `resume`. `result` takes its place, or answers a question."""

@@ -10,7 +10,7 @@ from retinue.auth.verifier import TokenRejected, Verifier
 from retinue.errors import InputError
 from retinue.memory.ledger import Exchange, Ledger, Owner, Summary
 from retinue.services.web import reply
-from retinue.tools.functions import validation_faults
+from retinue.tools.arguments import validation_faults
 
 MAX_TURN_BYTES = 64_000_000
 PAGE_OF_TURNS = 100

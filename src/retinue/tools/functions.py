@@ -1,56 +1,45 @@
-"""Turns a plain Python function into a tool, with a schema from its type hints and docstring."""
+"""Turns any Python callable into a tool, with a schema from its type hints and docstring."""
 
 import inspect
 from collections.abc import Callable
-from typing import Any, get_type_hints
-
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
-from pydantic.json_schema import GenerateJsonSchema
+from typing import Any
 
 from retinue.config.code import resolve
 from retinue.config.schema import FunctionTool
-from retinue.errors import InputError, ToolError
+from retinue.errors import InputError
 from retinue.tools.base import Context, Tool
-from retinue.tools.schemas import inline_refs
+from retinue.tools.results import ResultReader
+from retinue.tools.signatures import Signature
 from retinue.tools.threads import in_thread
-
-_VARIABLES = "context_variables"
 
 
 def function_tool(name: str, declared: FunctionTool) -> Tool:
+    """Raises `InputError` for a function that no model could call."""
     function = resolve(declared.function)
-    description, parameter_notes = _documentation(function)
     try:
-        hints = get_type_hints(function, include_extras=True) if inspect.isroutine(function) else {}
-        parameters = inspect.signature(function).parameters
-        takes_context = [key for key in parameters if hints.get(key) in (Context, Context | None)]
-        hidden = {*takes_context, _VARIABLES}
-        visible = [parameter for key, parameter in parameters.items() if key not in hidden]
-        arguments_model = _arguments_model(visible, hints, parameter_notes)
-        schema = inline_refs(arguments_model.model_json_schema(schema_generator=_WithoutTitles))
-    except (NameError, TypeError, ValueError, PydanticUserError) as error:
-        raise InputError(
-            f"Cannot describe the tool '{name}' to a model: {str(error).splitlines()[0]}\n"
-            "Annotate its parameters with JSON types or pydantic models, and reach live objects "
-            "through a parameter annotated `retinue.Context`."
-        ) from None
-    schema.pop("title", None)
-    names = {field: info.alias or field for field, info in arguments_model.model_fields.items()}
-    positional_only = [key for key, given in parameters.items() if given.kind is given.POSITIONAL_ONLY]
+        if not callable(function):
+            raise ValueError(
+                f"it is of the type {type(function).__name__}, which cannot be called. Name a function."
+            )
+        signature = Signature(function, declared.parameters)
+    except ValueError as error:
+        raise InputError(f"Cannot describe the tool '{name}' to a model: {error}") from None
+    is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
 
-    async def run(arguments: dict[str, Any], context: Context) -> Any:
-        parsed = _parse(arguments_model, arguments)
-        keywords = {names.get(field, field): value for field, value in parsed}
-        keywords |= dict.fromkeys(takes_context, context)
-        if _VARIABLES in parameters and _VARIABLES not in takes_context:
-            keywords[_VARIABLES] = context.variables
-        by_position = [keywords.pop(key) for key in positional_only]
-        return await call_function(function, *by_position, **keywords)
+    async def run(arguments: dict[str, Any], context: Context[Any]) -> Any:
+        call, reader = signature.bind(arguments, context), ResultReader()
+        try:
+            if is_async:
+                return await reader.read(call())
+            # One thread for both, since a database cursor may be tied to the thread that made it.
+            return await reader.finish(await in_thread(lambda: reader.read_now(call())))
+        finally:
+            reader.stop()
 
     return Tool(
         name=name,
-        description=declared.description or description,
-        parameters=schema,
+        description=declared.description or signature.description,
+        parameters=signature.schema,
         run=run,
         scopes=frozenset(declared.oauth_scopes),
         approval=declared.approval,
@@ -67,56 +56,3 @@ async def call_function(function: Callable[..., Any], /, *args: Any, **keywords:
         return await function(*args, **keywords)
     value = await in_thread(lambda: function(*args, **keywords))
     return await value if inspect.isawaitable(value) else value
-
-
-def _documentation(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
-    text = inspect.getdoc(function) or ""
-    if "\n" not in text:
-        return text, {}
-    import docstring_parser
-
-    parsed = docstring_parser.parse(text)
-    notes = {param.arg_name: param.description for param in parsed.params if param.description}
-    return (parsed.description or "").strip(), notes
-
-
-def _arguments_model(
-    parameters: list[inspect.Parameter], hints: dict[str, Any], notes: dict[str, str]
-) -> type[BaseModel]:
-    # Fields go by alias, so that a parameter may have a name that pydantic keeps for itself.
-    model_fields: dict[str, Any] = {}
-    for index, parameter in enumerate(parameters):
-        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            continue
-        settings: dict[str, Any] = {"alias": parameter.name}
-        if parameter.default is not parameter.empty:
-            settings["default"] = parameter.default
-        if parameter.name in notes:
-            settings["description"] = notes[parameter.name]
-        model_fields[f"field_{index}"] = (hints.get(parameter.name, Any), Field(**settings))
-    is_open = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
-    config = ConfigDict(extra="allow" if is_open else "forbid")
-    return create_model("Arguments", __config__=config, **model_fields)
-
-
-def _parse(arguments_model: type[BaseModel], arguments: dict[str, Any]) -> BaseModel:
-    try:
-        return arguments_model.model_validate(arguments)
-    except ValidationError as error:
-        raise ToolError(
-            f"Invalid arguments: {validation_faults(error)}. Correct them and call again."
-        ) from None
-
-
-def validation_faults(error: ValidationError) -> str:
-    return "; ".join(
-        f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")
-        for fault in error.errors()[:5]
-    )
-
-
-class _WithoutTitles(GenerateJsonSchema):
-    """Titles only repeat the names, at the price of prompt tokens."""
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False

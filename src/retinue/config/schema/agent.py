@@ -1,10 +1,18 @@
 """One member of a team."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, PlainValidator, ValidatorFunctionWrapHandler, WithJsonSchema, WrapValidator
+from pydantic import (
+    BaseModel,
+    Field,
+    PlainValidator,
+    ValidatorFunctionWrapHandler,
+    WithJsonSchema,
+    WrapValidator,
+)
 
 from retinue.config.schema.base import Code, IsCode, Section
 from retinue.config.schema.llm import LLM
@@ -28,9 +36,10 @@ def _name_of_agent(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
 
 
 def _output_schema(value: Any) -> Any:
-    if isinstance(value, dict | type) or (isinstance(value, str) and ":" in value):
+    is_data = isinstance(value, str | int | float | list | BaseModel)
+    if not is_data or (isinstance(value, str) and ":" in value):
         return value
-    raise ValueError("give a JSON Schema, or a pydantic model as FILE.py:NAME")
+    raise ValueError("give a JSON Schema, or a pydantic model or another type as FILE.py:NAME")
 
 
 ModelChoice = Annotated[LLM, WrapValidator(_or_live_model)]
@@ -71,7 +80,7 @@ class Agent(Section):
     ask_person: bool = False
     """Whether it may stop to ask the person a question."""
     output_schema: OutputSchema | None = None
-    """The shape of its answer: a JSON Schema, or a pydantic model as FILE.py:NAME."""
+    """The shape of its answer: a JSON Schema, or a pydantic model or another type as FILE.py:NAME."""
     discover: bool = False
     """Whether it may search for more tools while it runs."""
     chain_tools: bool = False
@@ -81,5 +90,14 @@ class Agent(Section):
 
     @property
     def tool_names(self) -> list[str]:
-        listed: list[str | Callable[..., Any]] = list(self.tools)
-        return [tool.removesuffix(":use") if isinstance(tool, str) else tool.__name__ for tool in listed]
+        return list(map(name_of_tool, self.tools))
+
+
+def name_of_tool(tool: str | Callable[..., Any]) -> str:
+    """A partial goes by its function's name, and an object by its `name` or else its class's."""
+    if isinstance(tool, str):
+        return tool.removesuffix(":use")
+    for attribute in ("__name__", "name"):
+        if isinstance(name := getattr(tool, attribute, None), str):
+            return name
+    return name_of_tool(tool.func) if isinstance(tool, partial) else type(tool).__name__

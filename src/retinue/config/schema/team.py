@@ -23,6 +23,8 @@ class FunctionTool(Section):
     """The function, as FILE.py:NAME."""
     description: str | None = None
     """Replaces the function's docstring."""
+    parameters: dict[str, Any] | None = None
+    """A JSON Schema of the arguments, in place of the one made from its type hints."""
     oauth_scopes: list[str] = []
     """Scopes that an agent must hold to call it."""
     approval: bool = False

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from retinue.config.access import needed_scopes
 from retinue.config.schema import TeamConfig
+from retinue.config.schema.agent import name_of_tool
 from retinue.config.schema.discovery import LOAD_TOOL, SCRIPT_TOOL, SEARCH_TOOL
 from retinue.errors import needs_extra
 from retinue.run.capabilities.long_results import READER
@@ -30,7 +31,7 @@ def catalogue_for(config: TeamConfig, embedding_model: str | None = None) -> Cat
         person_tool.name,
     }
     for agent in config.agents:
-        taken |= {getattr(tool, "__name__", "") for tool in agent.tools}
+        taken |= {name_of_tool(tool) for tool in agent.tools if callable(tool)}
         taken.add(handoff_tool(agent).name)
     return Catalogue(_sources(config), taken, embedding_model or config.discovery.embedding_model)
 

@@ -23,7 +23,7 @@ class AgentRuntime:
         self.config = agent
         self.name = agent.name
         self.scopes = frozenset(agent.oauth_scopes)
-        self.output = OutputShape(agent.output_schema) if agent.output_schema else None
+        self.output = None if agent.output_schema in (None, {}) else OutputShape(agent.output_schema)
         self._team = team
         self._choice: LLM | Model = _laid_over(agent.llm, team.llm)
         self.llm = self._choice if isinstance(self._choice, LLM) else LLM()
@@ -51,7 +51,7 @@ class AgentRuntime:
         known: int | None = self.llm.context_window or getattr(self.model, "context_window", None)
         return self.refused_window or known or ASSUMED_WINDOW
 
-    async def instructions(self, variables: dict[str, Any]) -> str:
+    async def instructions(self, variables: dict[str, Any], output: OutputShape | None = None) -> str:
         prompt: str | Callable[..., str] = self.config.system_prompt
         if self.config.prompt_function:
             prompt = resolve(self.config.prompt_function)
@@ -63,10 +63,8 @@ class AgentRuntime:
         parts = [text or self.config.role]
         if self.config.is_saboteur:
             parts.append(self._team.session.saboteur_brief)
-        if self.output:
-            parts.append(
-                f"Give your final answer as JSON alone, in this schema: {json.dumps(self.output.schema)}"
-            )
+        if output:
+            parts.append(f"Give your final answer as JSON alone, in this schema: {json.dumps(output.schema)}")
         return "\n\n".join(filter(None, parts))
 
     def _own_tools(self) -> list[Tool]:

@@ -56,10 +56,10 @@ async def ask_model(run: Run, turn: Turn) -> None:
 
 async def _journaled_request(run: Run, turn: Turn) -> tuple[Request, list[list[int]]]:
     """The request, and the ranges of history that it leaves out."""
-    agent = run.agent(turn)
+    agent, shape = run.agent(turn), run.answers.shape(turn)
     specs = [tool.spec for tool in await offered_tools(run, turn)]
     tools = [{"name": s.name, "description": s.description, "parameters": s.parameters} for s in specs]
-    preamble = [{"role": "system", "content": run.team.scrub(await agent.instructions(run.variables))}]
+    preamble = [{"role": "system", "content": run.team.scrub(await agent.instructions(run.variables, shape))}]
     for capability in run.team.capabilities:
         preamble += await capability.preamble(run, turn)
 
@@ -83,7 +83,7 @@ async def _journaled_request(run: Run, turn: Turn) -> tuple[Request, list[list[i
         messages=assemble(preamble, messages, left_out),
         tools=specs,
         tool_choice=tool_choice if specs else None,
-        output_schema=agent.output.schema if agent.output else None,
+        output_schema=shape.schema if shape else None,
         agent=agent.name,
         seconds_left=run.team.config.limits.seconds - run.state.seconds,
         on_text=run.text_listener(turn),

@@ -13,8 +13,9 @@ from retinue.run.core.approval import Denial, await_approval, person_tool
 from retinue.run.core.hooks import apply_hooks
 from retinue.run.core.run import Run
 from retinue.run.core.state import CallState, Turn
-from retinue.run.core.tool_results import as_content, as_result
+from retinue.run.core.tool_results import as_result
 from retinue.tools.base import Content, Context, Tool, ToolResult
+from retinue.tools.results import as_content
 
 NAMES_SHOWN = 40
 MAX_NESTING = 16

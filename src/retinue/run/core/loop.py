@@ -38,27 +38,25 @@ async def take_turn(run: Run, turn: Turn) -> Answered:
 
 
 async def _accept_or_correct(run: Run, turn: Turn, draft: Message) -> None:
-    text, output = draft["content"], None
+    text = draft["content"]
     if hooks := run.team.hooks.output:
         text = await apply_hooks(hooks, text, run.context(turn))
         if not isinstance(text, str):
             raise Failure(f"An output hook returned {text!r:.50}. Return text or None, or raise Refusal.")
         run.record_variables()
-    if shape := run.agent(turn).output:
-        try:
-            output = shape.read(text)
-        except ValueError as fault:
-            if turn.corrections >= MAX_CORRECTIONS:
-                raise Failure(f"{turn.agent} gave no answer that fits its output schema: {fault}") from None
-            correction = f"That answer does not fit the schema: {fault}. Answer again, with the JSON alone."
-            run.record(MessageAdded(turn=turn.id, message={"role": "user", "content": correction}))
-            return
+    try:
+        answer = run.answers.validated(turn, text)
+    except ValueError as fault:
+        if turn.corrections >= MAX_CORRECTIONS:
+            raise Failure(f"{turn.agent} gave no answer that fits its output schema: {fault}") from None
+        correction = f"That answer does not fit the schema: {fault}. Answer again, with the JSON alone."
+        run.record(MessageAdded(turn=turn.id, message={"role": "user", "content": correction}))
+        return
     for hook in run.team.hooks.answered:
         await call_user_code(hook, text, run.context(turn))
         run.record_variables()
-    run.record(
-        Answered(turn=turn.id, agent=turn.agent, text=text, output=output, truncated="truncated" in draft)
-    )
+    answer.truncated = "truncated" in draft
+    run.record(answer)
 
 
 def _heed_signal(run: Run, turn: Turn) -> None:

@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -12,6 +13,7 @@ from retinue.errors import ToolError
 from retinue.journal.events import ContextChanged, Event, TextStreamed
 from retinue.journal.store import Lease, Signal, Store
 from retinue.run.core.agent_runtime import AgentRuntime
+from retinue.run.core.answers import Answers
 from retinue.run.core.executor import Executor
 from retinue.run.core.state import RunState, Turn
 from retinue.run.core.team_runtime import TeamRuntime
@@ -84,6 +86,10 @@ class Run:
 
     def _agent(self, name: str) -> AgentRuntime:
         return self.guests.get(name) or self.team.agent(name)
+
+    @cached_property
+    def answers(self) -> Answers:
+        return Answers(self.team, self.state, self.guests)
 
     def scopes(self, turn: Turn) -> frozenset[str]:
         """A delegate, and anyone it hands off to, holds no more than those who asked."""

@@ -4,8 +4,10 @@ import asyncio
 import os
 import re
 import threading
+from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from retinue.config.schema import TeamConfig
@@ -15,9 +17,11 @@ from retinue.run.core.agent_runtime import AgentRuntime
 from retinue.run.core.capability import Capability
 from retinue.run.core.halt import Failure
 from retinue.run.core.hooks import ResolvedHooks
+from retinue.run.core.output import OutputShape
 from retinue.tools.base import Content
 
 POLL_SECONDS = 0.005
+TYPES_REMEMBERED = 1000
 
 
 class TeamRuntime:
@@ -30,6 +34,8 @@ class TeamRuntime:
         self.capabilities = list(capabilities)
         longest_first = sorted({*secrets, *_vendor_keys()}, key=len, reverse=True)
         self._secrets = re.compile("|".join(map(re.escape, longest_first))) if longest_first else None
+        self.asked_types: OrderedDict[str, OutputShape] = OrderedDict()
+        """By run, what `output=` asked for. The journal can keep only its JSON Schema."""
         self._users: set[object] = set()
         self._opened: AsyncExitStack | None = None
         self._between_threads = threading.Lock()
@@ -39,6 +45,15 @@ class TeamRuntime:
         if name not in self.agents:
             raise Failure(f"The team has no agent '{name}'. Its agents are: {', '.join(self.agents)}.")
         return self.agents[name]
+
+    def ask_for_type(self, run_id: str, output: Any) -> dict[str, Any] | None:
+        """Note the type that a caller wants a run's answer in, and return its JSON Schema for the journal."""
+        if output is None:
+            return None
+        shape = self.asked_types[run_id] = OutputShape(output)
+        if len(self.asked_types) > TYPES_REMEMBERED:
+            self.asked_types.popitem(last=False)
+        return shape.schema
 
     def scrub_content(self, content: Content) -> Content:
         if isinstance(content, str):

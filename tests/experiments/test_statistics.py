@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.verdicts import NO_DIFFERENCE, Setting, simulate
+from retinue.experiments.distributions import beta_quantile, t_quantile
 from retinue.experiments.statistics import more_cases, paired_difference, share
 
 DIFFERENCES = st.lists(st.integers(-30, 30).map(lambda thirds: thirds / 3), min_size=1, max_size=40)
@@ -65,3 +66,13 @@ def test_the_cases_asked_for_settle_it_about_four_times_in_five():
 def test_a_share_has_the_exact_binomial_interval(hits):
     estimate = share([1] * hits + [0] * (12 - hits))
     assert (estimate.low, estimate.high) == pytest.approx(stats.binomtest(hits, 12).proportion_ci())
+
+
+@given(st.floats(0.6, 1 - 1e-6), st.integers(1, 1_000_000))
+def test_t_quantiles_are_those_of_scipy(probability, degrees):
+    assert t_quantile(probability, degrees) == pytest.approx(stats.t.ppf(probability, degrees), rel=1e-6)
+
+
+@given(st.floats(1e-6, 1 - 1e-6), st.floats(0.01, 100_000), st.floats(0.01, 100_000))
+def test_beta_quantiles_are_those_of_scipy(probability, a, b):
+    assert beta_quantile(probability, a, b) == pytest.approx(stats.beta.ppf(probability, a, b), abs=1e-8)

@@ -4,10 +4,11 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
-from scipy import special
 
+from retinue.experiments.distributions import beta_quantile, t_quantile
 from retinue.experiments.findings import Verdict
 
 ALPHA = 0.05
@@ -59,9 +60,9 @@ def share(values: Sequence[float], comparisons: int = 1) -> Estimate:
     """The mean of scores between 0 and 1, with a Clopper-Pearson interval."""
     hits, tail = math.fsum(values), ALPHA / comparisons / 2
     misses = len(values) - hits
-    low = special.betaincinv(hits, misses + 1, tail) if hits > 0 else 0
-    high = special.betaincinv(hits + 1, misses, 1 - tail) if misses > 0 else 1
-    return Estimate(hits / len(values), float(low), float(high))
+    low = beta_quantile(tail, hits, misses + 1) if hits > 0 else 0
+    high = beta_quantile(1 - tail, hits + 1, misses) if misses > 0 else 1
+    return Estimate(hits / len(values), low, high)
 
 
 def average(values: Sequence[float]) -> Estimate:
@@ -89,4 +90,4 @@ class _Spread:
         if cases < 2:
             return math.inf
         error = math.sqrt((self.variance + 2 * self.typical_square / (cases - 1)) / cases)
-        return float(special.stdtrit(cases - 1, 1 - alpha / 2) + special.ndtri(power)) * error
+        return (t_quantile(1 - alpha / 2, cases - 1) + NormalDist().inv_cdf(power)) * error

@@ -1,8 +1,6 @@
 """Runs a plan's trials, and scores each as it ends."""
 
-import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -10,7 +8,16 @@ from retinue.errors import RetinueError
 from retinue.experiments import judge
 from retinue.experiments.effect import digest, fingerprint
 from retinue.experiments.findings import TrialRecord
-from retinue.experiments.journaled import Allowance, BudgetSpent, Job, JournaledRuns, is_settled, last_attempt
+from retinue.experiments.journaled import (
+    Allowance,
+    BudgetSpent,
+    Job,
+    JournaledRuns,
+    for_each,
+    is_settled,
+    last_attempt,
+    open_runs,
+)
 from retinue.experiments.plan import Plan, Slot
 from retinue.experiments.scorers import Scorer
 from retinue.experiments.trial import Trial
@@ -48,22 +55,10 @@ async def count_reusable(plan: Plan, store: Store, *, retry_failed: bool = False
 async def conduct(
     plan: Plan, store: Store, *, retry_failed: bool = False, on_trial: Callable[[Outcome], None] | None = None
 ) -> Outcome:
-    async with AsyncExitStack() as opened:
-        runs = JournaledRuns(store, Allowance(plan.file.budget, plan.file.trials_per_minute), opened)
-        if plan.baseline.team.config.broker:
-            from retinue.run.dispatch import Dispatcher
-
-            runs.workers = await opened.enter_async_context(Dispatcher(plan.baseline.team.config, store))
+    allowance = Allowance(plan.file.budget, plan.file.trials_per_minute)
+    async with open_runs(plan.baseline.team.config, store, allowance) as runs:
         conductor = _Conductor(plan, store, runs, retry_failed, on_trial or (lambda outcome: None))
-        slots = await _slots(plan, store)
-        lanes = [asyncio.create_task(conductor.work_through(slots)) for _ in range(plan.concurrency)]
-        try:
-            await asyncio.gather(*lanes)
-        finally:
-            for lane in lanes:
-                if not lane.cancelling():  # a second cancellation would cut short a run's last words
-                    lane.cancel()
-            await asyncio.wait(lanes)
+        await for_each(await _slots(plan, store), conductor.work_on, plan.concurrency)
     return conductor.outcome
 
 
@@ -90,14 +85,13 @@ class _Conductor:
         }
         self.outcome = Outcome()
 
-    async def work_through(self, slots: Iterator[Slot]) -> None:
-        for slot in slots:
-            try:
-                self.outcome.trials.append(await self._run(slot))
-            except BudgetSpent as spent:  # later trials may still be in the journal, and cost nothing
-                self.outcome.stopped_because = str(spent)
-            else:
-                self._on_trial(self.outcome)
+    async def work_on(self, slot: Slot) -> None:
+        try:
+            self.outcome.trials.append(await self._run(slot))
+        except BudgetSpent as spent:  # later trials may still be in the journal, and cost nothing
+            self.outcome.stopped_because = str(spent)
+        else:
+            self._on_trial(self.outcome)
 
     async def _run(self, slot: Slot) -> TrialRecord:
         case, variant = self._plan.cases[slot.case], slot.variant

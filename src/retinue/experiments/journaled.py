@@ -1,10 +1,12 @@
-"""Runs that are known by a key, so that asking for one again finds it in the journal."""
+"""Many runs under one budget. Each is known by a key, so that asking again finds it in the journal."""
 
 import asyncio
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from retinue.config.schema import TeamConfig
 from retinue.errors import RetinueError
 from retinue.experiments.schema import Budget
 from retinue.journal.store import RunHeld, RunSummary, Store, UnknownRun
@@ -14,6 +16,8 @@ from retinue.run.runner import Runner, read_state
 
 if TYPE_CHECKING:
     from retinue.run.dispatch import Dispatcher
+
+T = TypeVar("T")
 
 
 class BudgetSpent(RetinueError):
@@ -132,6 +136,36 @@ class JournaledRuns:
 
     async def _stored(self, run_id: str) -> Result:
         return result_of(await read_state(self._store, run_id))
+
+
+@asynccontextmanager
+async def open_runs(team: TeamConfig, store: Store, allowance: Allowance) -> AsyncIterator[JournaledRuns]:
+    """Runs in this process, or on the team's workers if it has a broker."""
+    async with AsyncExitStack() as opened:
+        runs = JournaledRuns(store, allowance, opened)
+        if team.broker:
+            from retinue.run.dispatch import Dispatcher
+
+            runs.workers = await opened.enter_async_context(Dispatcher(team, store))
+        yield runs
+
+
+async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]], concurrency: int) -> None:
+    """Work on that many items at a time, reading them lazily. An exception cancels the others."""
+    remaining = iter(items)
+
+    async def work_through() -> None:
+        for item in remaining:
+            await work(item)
+
+    tasks = [asyncio.create_task(work_through()) for _ in range(concurrency)]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            if not task.cancelling():  # a second cancellation would cut short a run's last commit
+                task.cancel()
+        await asyncio.wait(tasks)
 
 
 async def last_attempt(store: Store, key: str) -> tuple[int, RunSummary | None]:

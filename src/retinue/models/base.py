@@ -67,7 +67,7 @@ class Reply:
     cost: float | None = None
     """US dollars, where the price is known."""
     truncated: bool = False
-    """The text ended at `max_tokens`."""
+    """The text was cut short, as by `max_tokens`."""
     model: str = ""
     vendor: dict[str, Any] | None = None
     """JSON that the same endpoint wants back later, such as its reasoning."""
@@ -76,8 +76,13 @@ class Reply:
     cached_tokens: int = 0
     """How many of `input_tokens` the server read from its cache."""
     cache_write_tokens: int = 0
+    """How many of `input_tokens` the server wrote to its cache."""
     logprobs: list[dict[str, Any]] = field(default_factory=list)
     """One entry for each token, where `Request.extra` asked for them."""
+    billing: dict[str, Any] = field(default_factory=dict)
+    """What else decides the price, such as the service tier or the number of web searches."""
+    also_billed: list["Reply"] = field(default_factory=list)
+    """The counts and costs of other requests behind this reply, such as a failed model's before a fallback."""
 
 
 class Model(Protocol):

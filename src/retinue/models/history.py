@@ -22,6 +22,8 @@ def portable(messages: Sequence[Message], aliases: Aliases, quirks: Quirks, orig
         role, content = message["role"], message.get("content") or ""
         if not isinstance(content, str):
             content = _simplified(content, quirks.images and role != "assistant")
+        if quirks.null_content and role != "assistant" and isinstance(content, str) and not content.strip():
+            content = "(empty)"
         copy = {"role": "system" if role == "developer" else role, "content": content}
         if role == "tool":
             copy["tool_call_id"] = call_id(message["tool_call_id"], short=quirks.short_call_ids)
@@ -65,7 +67,7 @@ def _an_object(arguments: Any) -> str:
 def _simplified(parts: list[dict[str, Any]], images: bool) -> Content:
     """Plain text where there is nothing else, since some servers take no list."""
     if images and any(part.get("type") != "text" for part in parts):
-        return parts
+        return [part for part in parts if part.get("text", "image").strip()]
     return "\n".join(part.get("text", "[An image was left out: this model takes none.]") for part in parts)
 
 

@@ -1,4 +1,4 @@
-"""Tool names and call ids in forms that every server takes, the same on every request."""
+"""Tool names, argument names and call ids in forms that every server takes, the same on every request."""
 
 import hashlib
 import re
@@ -8,6 +8,7 @@ from functools import lru_cache
 from retinue.models.base import ToolSpec
 
 _ALPHABET = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+_SIGNS = {"<": "_lt", ">": "_gt", "=": "_eq", "!": "_not"}
 
 
 class Aliases:
@@ -34,7 +35,22 @@ class Aliases:
 @lru_cache(maxsize=4096)
 def _cleaned(name: str) -> str:
     clean = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
+    clean = clean if re.match(r"[a-zA-Z_]|$", clean) else f"_{clean}"  # Gemini's rule
     return clean if 0 < len(clean) <= 64 and name.isascii() else _with_digest(clean, name)
+
+
+def argument_aliases(names: set[str], characters: str) -> dict[str, str]:
+    """An alias for each name that is too long or has other characters than these, and none that is taken."""
+    aliases, taken = {}, set(names)
+    for name in sorted(names):
+        if not re.fullmatch(f"[a-zA-Z_][{characters}]{{0,63}}", name):
+            # `StartTime<` and `StartTime>` must stay apart in a way that a model can read.
+            clean = re.sub(f"[^{characters}]", lambda sign: _SIGNS.get(sign[0], "_"), name).strip("_")
+            clean = clean if re.match(r"[a-zA-Z]", clean) else f"_{clean}"
+            is_usable = clean not in taken and len(clean) <= 64 and name.isascii()
+            aliases[name] = clean if is_usable else _with_digest(clean, name)
+            taken.add(aliases[name])
+    return aliases
 
 
 def _with_digest(clean: str, name: str) -> str:

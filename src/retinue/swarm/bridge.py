@@ -16,7 +16,7 @@ from retinue.errors import RetinueError
 from retinue.models.base import Call, Message, Reply, Request
 from retinue.models.failures import Transient
 from retinue.models.retries import Retrying
-from retinue.models.wire.transport import retry_after
+from retinue.models.wire.refusals import retry_after
 from retinue.run.core.agent_runtime import AgentRuntime
 from retinue.run.core.capability import Capability
 from retinue.run.core.executor import Executor, Job

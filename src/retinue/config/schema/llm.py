@@ -12,6 +12,7 @@ PresetName = Literal[
     "ollama", "lmstudio", "vllm", "llamacpp",
 ]  # fmt: skip
 ApiName = Literal["chat", "responses", "anthropic"]
+SchemaDialect = Literal["any", "openai", "anthropic", "gemini"]
 
 _OF_ONE_SERVER = frozenset({"preset", "base_url", "api", "api_key", "headers", "quirks", "extra_body"})
 
@@ -25,6 +26,8 @@ class Price(Section):
     """For a million output tokens."""
     cached_input: NonNegativeFloat | None = None
     """For prompt tokens that the server read from its cache. The same as `input` when left out."""
+    cache_write: NonNegativeFloat | None = None
+    """For prompt tokens that the server wrote to its cache. The same as `input` when left out."""
 
 
 class Quirks(Section):
@@ -40,16 +43,32 @@ class Quirks(Section):
     """Send null, not empty text, as the content of a message that has only calls."""
     short_call_ids: bool = False
     """Send call ids of nine letters and digits."""
-    reasoning_content: Literal["replay", "required", "refused"] = "replay"
-    """Whether the server wants its reasoning back, wants the field on every assistant message, or neither."""
+    reasoning_content: Literal["replay", "same_prompt", "required", "refused"] = "replay"
+    """When reasoning goes back: always, while the prompt before it is unchanged, on every message, or never."""
     thought_signatures: bool = False
     """Mark calls that another model made, which the server would refuse for lack of its signature."""
     stream_usage: bool = True
     """Ask for token counts in streams."""
+    streaming: bool = True
+    """False asks for no stream unless `llm.stream` is written out."""
+    temperature: bool = True
+    """False leaves `llm.temperature` out, and the run says so."""
+    forced_calls: bool = True
+    """False asks for a required call in the prompt, and asks again if the reply lacks it."""
+    prompt_cache: bool = True
+    """Mark the prompt for the cache, on the Messages API."""
+    default_max_tokens: PositiveInt = 8192
+    """Sent on the Messages API, which needs a number, when `llm.max_tokens` is left out."""
+    schemas: SchemaDialect = "any"
+    """The vendor to whose subset of JSON Schema tool and output schemas are adapted."""
     response_format: Literal["always", "without_tools", "never"] = "without_tools"
     """When an output schema goes out as a constraint, besides being in the prompt."""
     images: bool = True
     """False replaces each image with a line that says it was left out."""
+    image_types: list[str] | None = None
+    """The only media types of image that are sent, such as image/png."""
+    max_description: PositiveInt | None = None
+    """The most characters of a tool's description that are sent."""
     max_tools: PositiveInt | None = None
     """The most tools that one request may offer."""
 
@@ -64,7 +83,7 @@ class LLM(Section):
     preset: PresetName | None = None
     """A known vendor or server, which sets the address, the key's variable and the request's form."""
     api: ApiName | None = None
-    """Chat completions (the default), OpenAI's Responses API or Anthropic's Messages API."""
+    """Chat completions, OpenAI's Responses API or Anthropic's Messages API. Left out, it suits the model."""
     api_key: str | None = Field(default=None, repr=False)
     """Write it as ${VARIABLE}. It never reaches the journal."""
     embedded: Annotated[str, MayBePath] | None = None
@@ -84,7 +103,7 @@ class LLM(Section):
     timeout: PositiveFloat = 600
     """Seconds for one request."""
     retries: int = Field(default=3, ge=0, le=20)
-    """How often a passing failure or a broken reply is tried again."""
+    """How often a transient failure or a broken reply is tried again. From 3 up, rate limits are waited out too."""
     fallbacks: list["LLM"] = Field(default=[])
     """Models to try, in order, when this one fails."""
     price: Price | None = None

@@ -135,7 +135,7 @@ def _take_calls_or_answer(reply: Reply, tools: Sequence[ToolSpec]) -> None:
 
 def _unusable(fault: BrokenReply, reply: Reply) -> BrokenReply:
     failure = type(fault)(f"The reply of {reply.model or 'the model'} cannot be used: {fault}.")
-    failure.input_tokens, failure.output_tokens = reply.input_tokens, reply.output_tokens
+    failure.billed = [reply]
     return failure
 
 

@@ -10,6 +10,7 @@ from retinue.errors import ModelError, PromptTooLong
 from retinue.models.base import Reply, Request, ToolSpec
 from retinue.models.failures import BrokenReply, Declined
 from retinue.models.wire import WireModel
+from retinue.models.wire.apis.anthropic import thinking_budget
 from retinue.models.wire.toolmode import REFUSES_TOOLS, known_to_drop_tools
 
 PROBE_REPLY_TOKENS = 64
@@ -41,7 +42,8 @@ class Finding:
 class Checkup:
     def __init__(self, llm: LLM) -> None:
         self._llm = llm
-        self._wire = WireModel(llm.without("stream").model_copy(update={"max_tokens": PROBE_REPLY_TOKENS}))
+        longest = PROBE_REPLY_TOKENS + thinking_budget(llm)
+        self._wire = WireModel(llm.without("stream").model_copy(update={"max_tokens": longest}))
         self.endpoint = self._wire.endpoint
 
     async def findings(self, *, uses_tools: bool, quick: bool = False) -> AsyncIterator[Finding]:
@@ -66,9 +68,8 @@ class Checkup:
         except BrokenReply as broken:
             if "max_tokens" not in str(broken):
                 raise
-            return Reply(
-                input_tokens=broken.input_tokens
-            )  # A reasoning model needs more than a probe allows.
+            # A reasoning model needs more than a probe allows.
+            return Reply(input_tokens=sum(part.input_tokens for part in broken.billed))
 
     async def _tools(self, plain: Reply, uses_tools: bool) -> Finding:
         mode = self._llm.tool_calling

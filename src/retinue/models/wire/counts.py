@@ -8,16 +8,19 @@ from retinue.models.base import Request
 from retinue.models.history import text_of
 
 CHARACTERS_PER_TOKEN = 4
+TOKENS_PER_IDEOGRAPH = 0.7
+"""Also for kana and Hangul. The best tokenizers come to about this; older ones take more."""
 TOKENS_AROUND_A_MESSAGE = 3
 SHORTEST_CUT_PROMPT = 2000
 """In tokens. No server's window is smaller, and below it the estimate is too rough."""
 
+_IDEOGRAPH = re.compile("[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]")
 _WORD = re.compile(r"[^\W_]+")
 _WORD_OR_PUNCTUATION = re.compile(r"[^\W_]+|[^\w\s]+")
 
 
 def cut_prompt_warning(request: Request, counted: int, label: str) -> str | None:
-    estimate = sum(map(len, _texts(request))) // CHARACTERS_PER_TOKEN
+    estimate = int(sum(map(_estimated_tokens, _texts(request))))
     if estimate < SHORTEST_CUT_PROMPT or not 0 < counted < estimate * 0.55:
         return None
     return (
@@ -37,6 +40,11 @@ def fits_only_the_messages(request: Request, counted: int, *, tools_as_json: boo
     unit = _WORD_OR_PUNCTUATION if tools_as_json else _WORD
     with_tools = sum(len(unit.findall(text)) + TOKENS_AROUND_A_MESSAGE for text in [*texts, tools])
     return counted < with_tools and 0 < sum(len(_WORD.findall(text)) for text in texts) <= counted
+
+
+def _estimated_tokens(text: str) -> float:
+    ideographs = 0 if text.isascii() else _IDEOGRAPH.subn("", text)[1]
+    return ideographs * TOKENS_PER_IDEOGRAPH + (len(text) - ideographs) / CHARACTERS_PER_TOKEN
 
 
 def _texts(request: Request) -> list[str]:

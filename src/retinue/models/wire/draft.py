@@ -1,23 +1,29 @@
 """A reply while it arrives, and the one place that decides whether it is sound. Every API fills one in."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from retinue.errors import ModelError
 from retinue.models.base import Call, Reply, Request
-from retinue.models.failures import BadCall, BrokenReply
+from retinue.models.failures import BadCall, BrokenReply, RequestFailed
 from retinue.models.names import Aliases
 from retinue.models.textcalls import read_arguments, split_calls, without_reasoning
 from retinue.models.visible import VisibleText
 
 MAX_CALLS = 256
 
-_CUT = {"length", "max_tokens", "model_length", "max_output_tokens", "model_context_window_exceeded"}
-_FILTERED = {"content_filter", "refusal", "safety", "recitation", "prohibited_content"}
-_FAILED = {"error", "failed", "abort", "cancelled", "insufficient_system_resource", "network_error"}
-_TROUBLE = _CUT | _FILTERED | _FAILED
+_REFUSED = "The model refused the request. Its answer is its reason."
+_OUT_OF_TOKENS = "length|max.(output.)?tokens"
+_ENDINGS = {
+    "failed": r"malformed|error|failed|abort|cancel|time.?out|insufficient|unexpected|too_many|missing|^other$",
+    "filtered": r"filter|refus|safety|recitation|prohibit|block|spii|sensitive|guardrail|moderat|censor"
+    r"|^language$|escalation|armor|^pup_",
+    "cut": rf"{_OUT_OF_TOKENS}|context|incomplete|limit|pause_turn|continuation",
+    "whole": r"^(stop|end|eos|eot|complete|finish|normal|success|tool.(call|use)|function.call|null$|none$)",
+}
+"""What each vendor's finish reasons mean. The first match counts: Gemini has `function_call_filter: MALFORMED…`."""
 
 
 @dataclass(slots=True)
@@ -57,22 +63,21 @@ class Draft:
 
     def end(self, reason: str) -> None:
         """A later, plainer reason does not undo one that reported trouble."""
-        if self.ending not in _TROUBLE:
-            self.ending = reason.lower()
+        if not is_trouble(self.ending):
+            self.ending = reason.lower()[:100]
 
-    def count(self, read: Any, written: Any, cached: Any = None) -> None:
-        """Streams repeat running totals, so counts replace each other and are never added."""
-        reply = self.reply
-        reply.input_tokens = _count(read) or reply.input_tokens
-        reply.output_tokens = _count(written) or reply.output_tokens
-        reply.cached_tokens = _count(cached) or reply.cached_tokens
+    def write_refusal(self, text: str) -> None:
+        """The model's reason for not answering is its answer, but must not pass for an ordinary one."""
+        self.write(text)
+        if _REFUSED not in self.reply.notes:
+            self.reply.notes.append(_REFUSED)
 
     def finish(self, aliases: Aliases, origin: str) -> Reply:
         self._check_ending()
         request, reply, written = self.request, self.reply, "".join(self.text)
         reply.text = without_reasoning(written)
         self.only_closes_reasoning = reply.text != written and not written.lstrip().startswith(("<", "["))
-        reply.truncated = self.ending in _CUT
+        reply.truncated = _meaning(self.ending) == "cut"
         if request.tools and request.tool_choice != "none":
             tools = [
                 *request.tools,
@@ -93,10 +98,13 @@ class Draft:
     def _check_ending(self) -> None:
         if not self.ending:
             raise BrokenReply("it stops before its end")
-        if self.ending in _FAILED or "malformed" in self.ending or self.ending.endswith("_failed"):
-            raise BrokenReply(f"it ends with '{self.ending}'")
-        if self.ending in _FILTERED:
-            raise ModelError(f"The server withheld the model's reply ('{self.ending}'). Reword the request.")
+        meaning = _meaning(self.ending)
+        if meaning == "failed":
+            raise BrokenReply(f"it ends with {self.ending!r}")
+        if meaning == "filtered":
+            raise RequestFailed(f"The server withheld the model's reply ({self.ending!r}). Reword the request.")
+        if meaning != "whole" and not re.fullmatch(_OUT_OF_TOKENS, self.ending):
+            self.reply.notes.append(f"The model's reply ends with {self.ending!r}, so it may not be whole.")
 
     def _check_calls(self) -> None:
         reply = self.reply
@@ -123,6 +131,14 @@ class Draft:
             raise BrokenReply("it holds reasoning and no answer")
 
 
+def is_trouble(finish_reason: str) -> bool:
+    return _meaning(finish_reason.lower()) not in ("whole", None)
+
+
+def _meaning(ending: str) -> str | None:
+    return next((meaning for meaning, pattern in _ENDINGS.items() if re.search(pattern, ending)), None)
+
+
 def _paired(text: str) -> str:
     """Joins the halves of characters that a server sent as two escapes in two pieces."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -140,7 +156,3 @@ def _finished(call: DraftCall, origin: str) -> Call:
         raise BadCall("a call names no tool")
     vendor = {origin: call.vendor} if call.vendor else None
     return Call(call.name.strip(), read_arguments(_paired("".join(call.arguments))), call.id, vendor)
-
-
-def _count(value: Any) -> int:
-    return int(value) if isinstance(value, int | float) and 0 < value < 2**53 else 0

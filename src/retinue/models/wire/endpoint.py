@@ -10,10 +10,15 @@ from urllib.parse import urlsplit
 from retinue.config.schema.llm import LLM, ApiName, Quirks
 from retinue.errors import InputError
 from retinue.models.base import Message
-from retinue.models.presets import FAMILIES, PRESETS, TEMPLATE_DROPS_TOOLS, Preset
+from retinue.models.presets import FAMILIES, NEEDS_RESPONSES_API, PRESETS, TEMPLATE_DROPS_TOOLS, Preset
 
 PATHS: dict[ApiName, str] = {"chat": "/chat/completions", "responses": "/responses", "anthropic": "/messages"}
 SHORTEST_SECRET = 6
+
+_ONLY_IN_CHAT = {
+    "seed", "stop", "n", "logprobs", "logit_bias", "frequency_penalty", "presence_penalty", "prediction",
+    "modalities", "audio", "web_search_options", "stream_options",
+}  # fmt: skip
 
 
 class Endpoint:
@@ -22,17 +27,14 @@ class Endpoint:
         self.model = llm.model or ""
         base_url, self.preset, key_variable = _locate(llm)
         address = urlsplit(base_url)
-        self.api = llm.api or self.preset.api
-        root = address.path.rstrip("/").removesuffix(PATHS[self.api])
+        self.api = llm.api or self._usual_api()
+        root = address.path.rstrip("/").removesuffix(PATHS[self.api]).removesuffix(PATHS["chat"])
         if self.api == "anthropic" and not root.endswith("/v1"):
             root += "/v1"  # Anthropic's own SDK takes the address without it.
         self._root = address._replace(path=root)
-        self.url = self.url_of(PATHS[self.api])
         self.address = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{root}"
         """The address without a password or query, fit to be shown."""
         self.label = f"{self.model} at {self.address}" if self.model else f"the model at {self.address}"
-        self.origin = f"{zlib.crc32(f'{self.api} {self.label}'.encode()):08x}"
-        """Marks vendor fields in history, so that they go back only to where they came from."""
         self.is_hosted = _vendor_at(base_url) is not None
         self.has_answered = False
         self.is_llama_cpp = False
@@ -46,6 +48,15 @@ class Endpoint:
         self.template_lacks_tools = bool(re.search(TEMPLATE_DROPS_TOOLS, self.model.lower()))
         """Going by the model's name. Its server may make up for that."""
         self.made_native_calls = False
+
+    @property
+    def url(self) -> str:
+        return self.url_of(PATHS[self.api])
+
+    @property
+    def origin(self) -> str:
+        """Marks vendor fields in history, so that they go back only to where they came from."""
+        return f"{zlib.crc32(f'{self.api} {self.label}'.encode()):08x}"
 
     def heed_native_calls(self, history: Sequence[Message]) -> None:
         """A server that made a call itself gets `tool` messages until it refuses them, whatever the model.
@@ -69,6 +80,10 @@ class Endpoint:
                 text = text.replace(secret, "[secret]")
         return text
 
+    def _usual_api(self) -> ApiName:
+        needs_responses = self.preset.has_responses and re.search(NEEDS_RESPONSES_API, self.model.lower())
+        return "responses" if needs_responses and not self.llm.extra_body.keys() & _ONLY_IN_CHAT else self.preset.api
+
     def _headers(self) -> dict[str, str]:
         headers = {"content-type": "application/json"}
         key_header = self.preset.key_header
@@ -91,6 +106,9 @@ class Endpoint:
                 known |= quirks
         if self.preset is PRESETS["ollama"]:
             known.pop("max_tokens_field", None)  # It would ignore the other field, and say nothing.
+        extra = self.llm.extra_body
+        if extra.get("reasoning_effort") == "none" or extra.get("reasoning") == {"effort": "none"}:
+            known.pop("temperature", None)  # It is refused only beside reasoning.
         return Quirks.model_construct(**self.preset.quirks | known | self.written)
 
 

@@ -1,23 +1,33 @@
 """A model on a server: one request, and one sound reply or one failure."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib import import_module
+from types import ModuleType
 from typing import Any
+
+from pydantic_core import to_json
 
 from retinue.config.schema.llm import LLM
 from retinue.errors import ModelError
 from retinue.models.base import Reply, Request
-from retinue.models.failures import BrokenReply, Declined
-from retinue.models.history import portable
-from retinue.models.names import Aliases
+from retinue.models.failures import BrokenReply, Declined, MissingCall, RequestFailed
 from retinue.models.presets import TEMPLATE_OPENS_REASONING
 from retinue.models.visible import VisibleText
+from retinue.models.wire.adaptation import Adapted
 from retinue.models.wire.counts import cut_prompt_warning
 from retinue.models.wire.draft import Draft
 from retinue.models.wire.endpoint import Endpoint
-from retinue.models.wire.lessons import learn
+from retinue.models.wire.images import without_result_images
+from retinue.models.wire.quirk_detection import BAD_IMAGE, NEEDS_RESPONSES, suggested_quirks
 from retinue.models.wire.transport import Reader, exchange
+
+
+@dataclass(frozen=True, slots=True)
+class _Attempt:
+    adapted: Adapted
+    api: ModuleType
+    body: dict[str, Any]
 
 
 class WireModel:
@@ -25,26 +35,36 @@ class WireModel:
         self.endpoint = Endpoint(llm)
         self.context_window = llm.context_window
         self._llm = llm
-        self._api = import_module(f"retinue.models.wire.apis.{self.endpoint.api}")
         self._always_streams = llm.stream and "stream" in llm.model_fields_set
         self._opens_reasoning = bool(re.search(TEMPLATE_OPENS_REASONING, self.endpoint.model.lower()))
+        self._owes_temperature_note = llm.temperature is not None
 
     async def complete(self, request: Request) -> Reply:
         self._check(request)
         endpoint, notes = self.endpoint, []
         endpoint.heed_native_calls(request.messages)
-        changed: set[tuple[str, Any]] = set()
+        tried: list[tuple[str, Any]] = []
         while True:
-            sent_with = endpoint.quirks
+            attempt = self._attempt(request)
             try:
-                reply = await self._ask(request)
+                reply = await self._ask(attempt)
                 break
             except Declined as refusal:
-                if not (setting := learn(endpoint, refusal.said, sent_with, changed)):
+                if setting := self._other_api(refusal, attempt, tried) or self._other_quirk(
+                    refusal, attempt, request, tried
+                ):
+                    notes.append(f"{endpoint.label} refused a request, and took it with `{setting}`.")
+                    continue
+                shorter = without_result_images(request.messages)
+                if not BAD_IMAGE.search(refusal.said) or shorter == list(request.messages):
                     raise
-                notes.append(f"{endpoint.label} refused a request, and took it with `{setting}`.")
+                request = replace(request, messages=shorter)
+                notes.append(f"The images in tool results were left out. {refusal}")
         if warning := cut_prompt_warning(request, reply.input_tokens, endpoint.label):
             notes.append(warning)
+        if self._owes_temperature_note and not endpoint.quirks.temperature:
+            self._owes_temperature_note = False
+            notes.append(f"{endpoint.label} takes no temperature, so llm.temperature has no effect on it.")
         reply.notes += notes
         return reply
 
@@ -60,59 +80,101 @@ class WireModel:
         if endpoint.is_hosted and not endpoint.key and not self._llm.headers:
             raise ModelError(f"{endpoint.label} needs a key. Set {endpoint.key_variable} or llm.api_key.")
 
-    async def _ask(self, request: Request) -> Reply:
-        aliases = Aliases(request.tools)
-        body = self._body(request, aliases)
-        draft = Draft(request, self._visible(request))
+    def _other_api(self, refusal: Declined, refused: _Attempt, tried: list[tuple[str, Any]]) -> str | None:
+        """Moves between OpenAI's two APIs, unless the user chose one. Returns the setting that it took."""
+        was = refused.adapted.api
+        if self._llm.api or ("api", was) in tried:
+            return None
+        if was == "chat" and NEEDS_RESPONSES.search(refusal.said):
+            self.endpoint.api = "responses"
+        elif was == "responses" and refusal.status in (404, 405, 501) and "model" not in refusal.said:
+            self.endpoint.api = "chat"  # A proxy that has only the older route.
+        else:
+            return None
+        tried.append(("api", self.endpoint.api))
+        return f"llm.api: {self.endpoint.api}"
+
+    def _other_quirk(
+        self, refusal: Declined, refused: _Attempt, request: Request, tried: list[tuple[str, Any]]
+    ) -> str | None:
+        """Adopts the first quirk that fits the refusal and changes the request, and returns it as a setting.
+
+        What the user set stands. `tried` keeps two quirks from undoing each other for ever.
+        """
+        endpoint, sent_with = self.endpoint, refused.adapted.quirks
+        on_trial = endpoint.made_native_calls and sent_with.roles == "ordered"
+        for quirk, value in suggested_quirks(refusal.said, tool_messages_on_trial=on_trial):
+            if quirk in endpoint.written or (quirk, value) in tried or value == getattr(sent_with, quirk):
+                continue
+            before, endpoint.quirks = endpoint.quirks, endpoint.quirks.model_copy(update={quirk: value})
+            if self._attempt(request).body != refused.body:
+                tried += [(quirk, value), (quirk, getattr(sent_with, quirk))]
+                shown = to_json(value).decode().replace('"', "")
+                return f"llm.quirks.{quirk}: {shown}"
+            endpoint.quirks = before
+        return None
+
+    def _attempt(self, request: Request) -> _Attempt:
+        llm, endpoint, quirks = self._llm, self.endpoint, self.endpoint.quirks
+        api = import_module(f"retinue.models.wire.apis.{endpoint.api}")
+        adapted = Adapted(request, endpoint)
+        body: dict[str, Any] = {"model": endpoint.model} if endpoint.model else {}
+        body |= api.body(adapted.request, adapted.history(), endpoint, adapted.aliases)
+        if llm.temperature is not None and quirks.temperature:
+            body["temperature"] = llm.temperature
+        if self._always_streams or (llm.stream and request.on_text and quirks.streaming):
+            body["stream"] = True
+            if endpoint.api == "chat" and quirks.stream_usage:
+                body["stream_options"] = {"include_usage": True}
+        extra = llm.extra_body | (request.extra or {})
+        if endpoint.api == "responses" and not llm.api:
+            extra = api.from_chat_fields(extra)
+        for key, value in extra.items():  # These two hold the output schema beside the user's own settings.
+            is_shared = key in ("output_config", "text") and isinstance(value, dict)
+            body[key] = body.get(key, {}) | value if is_shared else value
+        return _Attempt(adapted, api, body)
+
+    async def _ask(self, attempt: _Attempt) -> Reply:
+        adapted = attempt.adapted
+        draft = Draft(adapted.request, self._visible(adapted.request))
+        draft.reply.model = self.endpoint.model
         try:
-            reply = await self._receive(body, draft, aliases)
+            reply = await self._receive(attempt, draft)
         except ModelError as failure:
             if draft.visible:
                 draft.visible.abandon()
             raise self._explained(failure, draft.reply) from None
-        reply.model = reply.model or self.endpoint.model
+        adapted.restore(reply)
         if draft.calls and self.endpoint.template_lacks_tools:
             for call in reply.calls:  # Marks it as the server's own, for `heed_native_calls`.
-                call.vendor = call.vendor or {self.endpoint.origin: {}}
+                call.vendor = call.vendor or {adapted.origin: {}}
         self._opens_reasoning = draft.only_closes_reasoning
         return reply
-
-    def _body(self, request: Request, aliases: Aliases) -> dict[str, Any]:
-        llm, endpoint, quirks = self._llm, self.endpoint, self.endpoint.quirks
-        # Most servers enforce a schema on the whole reply, which would leave no way to call a tool.
-        allowed = {"always": True, "without_tools": not request.tools, "never": False}[quirks.response_format]
-        if request.output_schema and not allowed:
-            request = replace(request, output_schema=None)
-        history = portable(request.messages, aliases, quirks, endpoint.origin)
-        body: dict[str, Any] = {"model": endpoint.model} if endpoint.model else {}
-        body |= self._api.body(request, history, endpoint, aliases)
-        if llm.temperature is not None:
-            body["temperature"] = llm.temperature
-        if self._always_streams or (llm.stream and request.on_text):
-            body["stream"] = True
-            if endpoint.api == "chat" and quirks.stream_usage:
-                body["stream_options"] = {"include_usage": True}
-        return body | llm.extra_body | (request.extra or {})
 
     def _visible(self, request: Request) -> VisibleText | None:
         if request.on_text is None:
             return None
         return VisibleText(request.on_text, calls=bool(request.tools), in_reasoning=self._opens_reasoning)
 
-    async def _receive(self, body: dict[str, Any], draft: Draft, aliases: Aliases) -> Reply:
-        reader: Reader = self._api.Reader(draft)
+    async def _receive(self, attempt: _Attempt, draft: Draft) -> Reply:
+        reader: Reader = attempt.api.Reader(draft)
         try:
-            await exchange(self.endpoint, body, reader)
-            return draft.finish(aliases, self.endpoint.origin)
+            await exchange(self.endpoint, attempt.body, reader)
+            reply = draft.finish(attempt.adapted.aliases, attempt.adapted.origin)
         except (AttributeError, TypeError, LookupError) as error:  # JSON, but of another shape.
             raise BrokenReply(
                 f"it is not in the form of this API ({type(error).__name__}: {error})"
             ) from None
+        if attempt.adapted.lacks_forced_call(reply):
+            raise MissingCall("it does not make the call that is required")
+        return reply
 
     def _explained(self, failure: ModelError, spent: Reply) -> ModelError:
-        """What finds a reply broken knows only why. This adds whose it was, and what it used."""
+        """Adds to a failure whose reply it was, and what that reply was billed for."""
         if isinstance(failure, BrokenReply):
             cause = self.endpoint.redact(str(failure)).rstrip(".")
             failure = type(failure)(f"The reply of {self.endpoint.label} cannot be used: {cause}.")
-            failure.input_tokens, failure.output_tokens = spent.input_tokens, spent.output_tokens
+        if isinstance(failure, RequestFailed):
+            failure.args = (self.endpoint.redact(str(failure)),)
+            failure.billed = [spent, *spent.also_billed]
         return failure

@@ -1,13 +1,8 @@
-"""One HTTP exchange with a model server, and what each way of failing means."""
+"""One HTTP exchange with a model server."""
 
 import asyncio
 import json
-import math
-import re
-import time
 from codecs import BOM_UTF8
-from collections.abc import Mapping
-from email.utils import mktime_tz, parsedate_tz
 from functools import partial
 from typing import Any, Protocol
 
@@ -15,23 +10,16 @@ import aiohttp
 from pydantic_core import from_json, to_json
 
 from retinue import net
-from retinue.errors import ModelError, PromptTooLong
-from retinue.models.failures import BadCall, BrokenReply, Declined, Transient
+from retinue.errors import ModelError
+from retinue.models.failures import BrokenReply, Transient
 from retinue.models.wire.endpoint import Endpoint
+from retinue.models.wire.refusals import explanation, refusal, reported
 from retinue.models.wire.sse import Event, EventStream
 
 MAX_REPLY_BYTES = 64 * 2**20
-MAX_QUOTED = 500
 CONNECT_SECONDS = 4
 BUSY_CONNECT_SECONDS = 35
 LINGER_SECONDS = 0.25
-
-_SET_THE_WINDOW = "Set llm.context_window, so that older history is left out."
-_TOO_LONG = re.compile(
-    r"context.length.exceeded|maximum context length|exceeds? the (available |model's )?context"
-    r"|exceed_context|context (overflow|length of only)|prompt is too long|exceeds the maximum \w+ of tokens",
-    re.IGNORECASE,
-)
 
 
 class Reader(Protocol):
@@ -56,7 +44,7 @@ async def exchange(endpoint: Endpoint, body: dict[str, Any], reader: Reader) -> 
             endpoint.has_answered = True
             endpoint.is_llama_cpp = response.headers.get("server") == "llama.cpp"
             if response.status >= 300:
-                raise _refusal(endpoint, response, await _read(response))
+                raise refusal(endpoint, response, _parsed(await _read(response)))
             await _read_reply(response, reader)
             reader.close()
     except aiohttp.ClientHttpProxyError as error:
@@ -157,7 +145,7 @@ def _decode(data: bytes) -> dict[str, Any]:
     if isinstance(value, dict) and not value.get("error") and value.get("object") != "error":
         return value
     if isinstance(value, str):
-        raise BrokenReply(f"it is not JSON, or is cut short: {_explanation(value)!r}")
+        raise BrokenReply(f"it is not JSON, or is cut short: {explanation(value)!r}")
     raise reported(value)
 
 
@@ -176,66 +164,6 @@ def _parsed(data: bytes) -> Any:
 def _check_size(size: int) -> None:
     if size > MAX_REPLY_BYTES:
         raise ModelError(f"The model's reply is over {MAX_REPLY_BYTES >> 20} MiB. Set llm.max_tokens.")
-
-
-def reported(error: Any) -> ModelError:
-    """An error that came inside a reply whose status said that all was well."""
-    if _TOO_LONG.search(str(error)):
-        return PromptTooLong(f"The prompt is too long for the model. {_SET_THE_WINDOW}")
-    kind = BadCall if "tool_use_failed" in str(error) else BrokenReply
-    return kind(f"it reports an error: {_explanation(error)}")
-
-
-def _explanation(error: Any) -> str:
-    """The sentence inside any of the shapes that servers give to errors, on one printable line."""
-    if isinstance(error, list) and len(error) == 1:
-        return _explanation(error[0])
-    if isinstance(error, dict) and (
-        inner := error.get("error") or error.get("message") or error.get("detail")
-    ):
-        return _explanation(error.get("message") or inner)
-    line = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(error)[: 4 * MAX_QUOTED]).split())
-    return line if len(line) <= MAX_QUOTED else line[:MAX_QUOTED].rpartition(" ")[0] + " …"
-
-
-def _refusal(endpoint: Endpoint, response: aiohttp.ClientResponse, body: bytes) -> ModelError:
-    status, error = response.status, _parsed(body)
-    said = str(error)[: 20 * MAX_QUOTED]
-    if "tool_use_failed" in said:
-        return reported(error)
-    explanation = endpoint.redact(_explanation(error)).rstrip(".") or response.reason
-    message = f"HTTP {status} from {endpoint.label}: {explanation}. {_remedy(endpoint, status, said)}".strip()
-    if status != 429 and _TOO_LONG.search(said):
-        return PromptTooLong(f"{message} {_SET_THE_WINDOW}")
-    # llama.cpp answers 500 when its chat template refuses a request, and would again.
-    lasting = re.search(r"insufficient_quota|[Jj]inja|must alternate|raise_exception|not supported", said)
-    if (status in (408, 409, 425, 429) or status >= 500) and status != 501 and not lasting:
-        failure = Transient(message)
-        failure.wait = retry_after(response.headers)
-        return failure
-    return Declined(message, status, said)
-
-
-def _remedy(endpoint: Endpoint, status: int, said: str) -> str:
-    if status in (401, 403):
-        variable = f" or {endpoint.key_variable}" if endpoint.key_variable else ""
-        return f"{'Check' if endpoint.key else 'Set'} llm.api_key{variable}."
-    if status in (404, 405) or status < 400:
-        return "Check llm.model, and llm.base_url, which usually ends in /v1."
-    return ""
-
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        value = headers.get(name, "")
-        try:
-            seconds = float(value) * unit
-        except ValueError:
-            date = parsedate_tz(value)
-            seconds = mktime_tz(date) - time.time() if date else math.nan
-        if not math.isnan(seconds):
-            return max(seconds, 0)
-    return None
 
 
 def _unreachable(endpoint: Endpoint, error: Exception) -> str:

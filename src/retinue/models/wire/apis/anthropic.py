@@ -4,14 +4,13 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from retinue.config.schema.llm import LLM
 from retinue.models.base import Message, Request
 from retinue.models.history import Content, images_after_results, in_turn, parts_of, without_tool_role
 from retinue.models.names import Aliases
 from retinue.models.wire.draft import Draft, DraftCall
 from retinue.models.wire.endpoint import Endpoint
-
-DEFAULT_MAX_TOKENS = 8192
-"""This API has no default of its own."""
+from retinue.models.wire.usage import read_anthropic_usage
 
 Block = dict[str, Any]
 _CHOICES = {"auto": {"type": "auto"}, "none": {"type": "none"}, "required": {"type": "any"}}
@@ -20,12 +19,15 @@ _CHOICES = {"auto": {"type": "auto"}, "none": {"type": "none"}, "required": {"ty
 def body(request: Request, history: list[Message], endpoint: Endpoint, aliases: Aliases) -> dict[str, Any]:
     if not request.tools:  # Calls in history are refused where the request defines no tool.
         history = list(without_tool_role(images_after_results(history)))
-    history = in_turn(history, system_role=endpoint.quirks.system_role, bridge_results=False)
-    fields: dict[str, Any] = {"max_tokens": endpoint.llm.max_tokens or DEFAULT_MAX_TOKENS}
+    llm, quirks = endpoint.llm, endpoint.quirks
+    history = in_turn(history, system_role=quirks.system_role, bridge_results=False)
+    fields: dict[str, Any] = {"max_tokens": llm.max_tokens or quirks.default_max_tokens + thinking_budget(llm)}
     if history[0]["role"] == "system" and (system := _blocks(history.pop(0)["content"])):
-        fields["system"] = _cached(system)
-    messages = fields["messages"] = _messages(history)
-    _cached(messages[-1]["content"])
+        fields["system"] = system
+    messages = fields["messages"] = _messages(history, with_thinking=quirks.reasoning_content != "refused")
+    if quirks.prompt_cache:
+        for blocks in filter(None, (fields.get("system"), messages[-1]["content"])):
+            _mark_for_cache(blocks)
     if request.prefill:
         messages.append({"role": "assistant", "content": request.prefill})
     if request.tools:
@@ -44,18 +46,25 @@ def body(request: Request, history: list[Message], endpoint: Endpoint, aliases: 
     return fields
 
 
-def _cached(blocks: list[Block]) -> list[Block]:
+def thinking_budget(llm: LLM) -> int:
+    """The tokens that the user has set aside for thinking, which `max_tokens` must exceed."""
+    match llm.extra_body:
+        case {"thinking": {"budget_tokens": int(budget)}}:
+            return budget
+    return 0
+
+
+def _mark_for_cache(blocks: list[Block]) -> None:
     """Have the server keep the prompt up to here, so that the next request pays a tenth for it."""
     blocks[-1] = {**blocks[-1], "cache_control": {"type": "ephemeral"}}
-    return blocks
 
 
-def _messages(history: list[Message]) -> list[Message]:
+def _messages(history: list[Message], with_thinking: bool) -> list[Message]:
     messages: list[Message] = []
     for message in history:
         role, blocks = message["role"], _blocks(message["content"])
         if role == "assistant":
-            thinking = message.get("vendor", {}).get("thinking", ())
+            thinking = message.get("vendor", {}).get("thinking", ()) if with_thinking else ()
             blocks = [*thinking, *blocks, *map(_tool_use, message.get("tool_calls", ()))]
         elif role == "tool":
             content = message["content"] if isinstance(message["content"], str) else blocks
@@ -89,7 +98,7 @@ class Reader:
         self._draft = draft
         self._calls: dict[int, DraftCall] = {}
         self._thoughts: dict[int, tuple[Block, list[str]]] = {}
-        self._usage: dict[str, int] = {}
+        self._usage: dict[str, Any] = {}
 
     def whole(self, body: dict[str, Any]) -> None:
         for index, block in enumerate(body["content"]):
@@ -146,8 +155,6 @@ class Reader:
         draft, usage = self._draft, self._usage
         draft.reply.model = str(message.get("model") or draft.reply.model)
         usage |= {key: count for key, count in (message.get("usage") or {}).items() if count}
-        cached, stored = usage.get("cache_read_input_tokens", 0), usage.get("cache_creation_input_tokens", 0)
-        draft.count(usage.get("input_tokens", 0) + cached + stored, usage.get("output_tokens"), cached)
-        draft.reply.cache_write_tokens = stored
+        read_anthropic_usage(draft.reply, usage)
         if reason := message.get("stop_reason"):
             draft.end(reason)

@@ -10,9 +10,10 @@ from retinue.models.failures import BrokenReply
 from retinue.models.history import images_after_results, in_role_order
 from retinue.models.names import Aliases
 from retinue.models.wire.apis.fragments import CallFragments
-from retinue.models.wire.draft import Draft, DraftCall, as_json
+from retinue.models.wire.draft import Draft, DraftCall, as_json, is_trouble
 from retinue.models.wire.endpoint import Endpoint
-from retinue.models.wire.transport import reported
+from retinue.models.wire.refusals import reported
+from retinue.models.wire.usage import read_openai_usage
 
 _FOREIGN_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
@@ -60,6 +61,7 @@ def _restore_vendor_fields(message: Message, quirks: Quirks) -> None:
         message.setdefault("reasoning_content", "")
     elif quirks.reasoning_content == "refused":
         message.pop("reasoning_content", None)
+        message.pop("reasoning_details", None)
     calls = message.get("tool_calls", ())
     for call in calls:
         call.update(call.pop("vendor", ()))
@@ -89,11 +91,12 @@ class Reader:
 
     def whole(self, body: dict[str, Any]) -> None:
         choice = self._choice(body)
-        if not isinstance(choice.get("message"), dict):
+        self._take_ending(choice)
+        if not isinstance(choice.get("message"), dict) and not is_trouble(self._draft.ending):
             raise BrokenReply("it holds no message")
-        for _, call_id, name, arguments, vendor in self._take(choice["message"]):
+        for _, call_id, name, arguments, vendor in self._take(choice.get("message") or {}):
             self._draft.calls.append(DraftCall(name, call_id, [arguments], vendor))
-        self._draft.end(choice.get("finish_reason") or "stop")
+        self._draft.end(self._draft.ending or "stop")
 
     def event(self, event: dict[str, Any]) -> None:
         choice = self._choice(event)
@@ -102,8 +105,7 @@ class Reader:
         for index, call_id, name, piece, vendor in self._take(choice.get("delta") or whole or {}):
             if call_id or name or piece or vendor:
                 self._fragments.add(index, call_id, name, piece).vendor.update(vendor)
-        if reason := choice.get("finish_reason"):
-            self._draft.end(reason)
+        self._take_ending(choice)
 
     def done(self) -> None:
         if self._has_choice:
@@ -118,11 +120,7 @@ class Reader:
     def _choice(self, body: dict[str, Any]) -> dict[str, Any]:
         reply = self._draft.reply
         reply.model = str(body.get("model") or reply.model)
-        if usage := body.get("usage") or (body.get("x_groq") or {}).get("usage"):
-            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-            self._draft.count(usage.get("prompt_tokens"), usage.get("completion_tokens"), cached)
-            if isinstance(usage.get("cost"), int | float):  # OpenRouter says what it charged.
-                reply.cost = usage["cost"]
+        read_openai_usage(reply, body)
         choice: dict[str, Any] = (body.get("choices") or [{}])[0]
         if choice.get("error"):
             raise reported(choice["error"])
@@ -131,16 +129,26 @@ class Reader:
         self._has_choice |= bool(choice)
         return choice
 
+    def _take_ending(self, choice: dict[str, Any]) -> None:
+        if reason := choice.get("finish_reason"):
+            self._draft.end(reason)
+            # OpenRouter says `stop` for a reason that it does not know, and gives the vendor's beside it.
+            if is_trouble(native := str(choice.get("native_finish_reason"))):
+                self._draft.end(native)
+
     def _take(self, message: Message) -> Iterator[tuple[Any, str, str, str, dict[str, Any]]]:
         """Takes in the text and reasoning of a message or a delta, and yields its calls."""
         self._take_reasoning(message)
-        content = message.get("content") or message.get("refusal") or ""
+        content = message.get("content") or ""
+        if not content and (refusal := message.get("refusal")):
+            self._draft.write_refusal(refusal)
         for part in content if isinstance(content, list) else [content]:
             if not isinstance(part, str):
                 part = part.get("text") if part.get("type", "text") in ("text", "output_text") else ""
             if part:
                 self._draft.write(part)
-        legacy = message.get("function_call")
+        legacy = message.get("function_call") or {}
+        legacy = legacy if any(legacy.values()) else None  # Snowflake puts an empty one on every answer.
         calls = message.get("tool_calls") or ([{"function": legacy}] if legacy else ())
         for call in [calls] if isinstance(calls, dict) else calls:
             function = call.get("function") or call

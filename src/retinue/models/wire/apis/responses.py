@@ -6,14 +6,19 @@ from typing import Any
 from retinue.models.base import Message, Request
 from retinue.models.history import Content, in_role_order, text_of
 from retinue.models.names import Aliases
-from retinue.models.wire.draft import Draft, DraftCall, as_json
+from retinue.models.wire.draft import Draft, DraftCall, as_json, is_trouble
 from retinue.models.wire.endpoint import Endpoint
-from retinue.models.wire.transport import reported
+from retinue.models.wire.refusals import reported
+from retinue.models.wire.usage import read_openai_usage
 
 Item = dict[str, Any]
 
 
 def body(request: Request, history: list[Message], endpoint: Endpoint, aliases: Aliases) -> dict[str, Any]:
+    if endpoint.quirks.reasoning_content == "refused":
+        for message in history:  # The ids of messages and calls hold only beside their reasoning.
+            for holder in (message, *message.get("tool_calls", ())):
+                holder.pop("vendor", None)
     items = [item for message in in_role_order(history, endpoint.quirks) for item in _items(message)]
     fields: dict[str, Any] = {"input": items, "store": False}
     if request.prefill:
@@ -40,6 +45,22 @@ def body(request: Request, history: list[Message], endpoint: Endpoint, aliases: 
         fields["text"] = {
             "format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": False}
         }
+    return fields
+
+
+def from_chat_fields(extra: dict[str, Any]) -> dict[str, Any]:
+    """Renames fields that were written for chat completions, where Retinue chose this API and not the user."""
+    fields = dict(extra)
+    for name in ("max_tokens", "max_completion_tokens"):
+        if name in fields:
+            fields["max_output_tokens"] = fields.pop(name)
+    if schema := fields.pop("response_format", None):
+        form = {"type": schema.get("type")}
+        form |= {"strict": False, **schema["json_schema"]} if "json_schema" in schema else {}
+        fields["text"] = fields.get("text", {}) | {"format": form}
+    for name, group, key in (("reasoning_effort", "reasoning", "effort"), ("verbosity", "text", "verbosity")):
+        if name in fields:
+            fields[group] = fields.get(group, {}) | {key: fields.pop(name)}
     return fields
 
 
@@ -84,29 +105,38 @@ class Reader:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._streamed_items: list[Item] = []
+        self._is_commentary = False
 
     def whole(self, body: dict[str, Any]) -> None:
-        draft, usage = self._draft, body.get("usage") or {}
+        draft = self._draft
+        draft.reply.model = str(body.get("model") or draft.reply.model)
+        read_openai_usage(draft.reply, body)
         if body.get("error"):
             raise reported(body["error"])
-        draft.reply.model = str(body.get("model") or "")
-        cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
-        draft.count(usage.get("input_tokens"), usage.get("output_tokens"), cached)
-        has_text = any(draft.text)
-        for item in self._streamed_items or body["output"]:
-            self._take(item, with_text=not has_text)
+        items = self._streamed_items or body["output"]
+        if not any(draft.text):
+            self._take_text([item for item in items if item["type"] == "message"])
+        for item in items:
+            self._take(item)
+        if searches := sum(item["type"] == "web_search_call" for item in items):
+            draft.reply.billing["web_searches"] = searches
         status = body.get("status") or "completed"
         if status == "incomplete":
-            draft.end((body.get("incomplete_details") or {}).get("reason") or "length")
+            reason = (body.get("incomplete_details") or {}).get("reason") or "length"
+            draft.end(reason if is_trouble(reason) else f"incomplete: {reason}")
         else:
-            draft.end(status if status == "completed" else "failed")
+            draft.end(status if status.startswith("complete") else f"failed: {status}")
 
     def event(self, event: dict[str, Any]) -> None:
         match event.get("type"):
-            case "response.output_text.delta" | "response.refusal.delta":
+            case "response.output_text.delta" if not self._is_commentary:
                 self._draft.write(event["delta"])
-            case "response.output_item.added" if event["item"]["type"] == "reasoning":
-                self._draft.reasons_apart()
+            case "response.refusal.delta":
+                self._draft.write_refusal(event["delta"])
+            case "response.output_item.added":
+                self._is_commentary = event["item"].get("phase") == "commentary"
+                if event["item"]["type"] == "reasoning":
+                    self._draft.reasons_apart()
             case "response.output_item.done":
                 self._streamed_items.append(event["item"])
             case "response.completed" | "response.incomplete" | "response.failed" if not self._draft.ending:
@@ -120,23 +150,26 @@ class Reader:
     def close(self) -> None:
         """Items arrive whole, so nothing is left to join."""
 
-    def _take(self, item: Item, with_text: bool) -> None:
+    def _take_text(self, messages: list[Item]) -> None:
+        """Commentary on the way to an answer is no part of it, and would spoil a typed one."""
+        answers = [message for message in messages if message.get("phase") != "commentary"]
+        for part in (part for message in answers or messages for part in message["content"]):
+            if part.get("refusal"):
+                self._draft.write_refusal(part["refusal"])
+            else:
+                self._draft.write(part.get("text") or "")
+
+    def _take(self, item: Item) -> None:
         draft = self._draft
         # The server ties reasoning to the item after it by that item's id.
-        marks = (
-            {key: item[key] for key in ("id", "phase") if item.get(key)}
-            if "reasoning" in draft.vendor
-            else {}
-        )
+        keys = ("id", "phase") if "reasoning" in draft.vendor else ("phase",)
+        marks = {key: item[key] for key in keys if item.get(key)}
         match item["type"]:
             case "reasoning" if item.get("encrypted_content") or item.get("content"):
                 kept = {key: value for key, value in item.items() if key != "status" and value is not None}
                 draft.vendor.setdefault("reasoning", []).append(kept)
-            case "message":
-                for part in item["content"] if with_text else ():
-                    draft.write(part.get("text") or part.get("refusal") or "")
-                if marks:
-                    draft.vendor["message"] = marks
+            case "message" if marks:
+                draft.vendor["message"] = marks
             case "function_call":
                 arguments = [as_json(item.get("arguments"))]
                 draft.calls.append(DraftCall(item["name"], str(item.get("call_id") or ""), arguments, marks))

@@ -82,7 +82,7 @@ class Reply:
     billing: dict[str, Any] = field(default_factory=dict)
     """What else decides the price, such as the service tier or the number of web searches."""
     also_billed: list["Reply"] = field(default_factory=list)
-    """The counts and costs of other requests behind this reply, such as a failed model's before a fallback."""
+    """The counts and costs of other requests behind this reply, such as one before a fallback."""
 
 
 class Model(Protocol):

@@ -32,7 +32,9 @@ def _open_one(llm: LLM, needs_price: bool) -> Model:
         model = Retrying(open_embedded(llm), llm.retries)
         return OwnPrice(model, llm.price) if llm.price else model
     wire = WireModel(llm)
-    model = Retrying(_with_tool_calling(wire, llm), llm.retries)
+    # Whoever lowers `retries` or names a fallback wants a quick failure.
+    is_patient = llm.retries >= LLM().retries and not llm.fallbacks
+    model = Retrying(_with_tool_calling(wire, llm), llm.retries, waits_out_rate_limits=is_patient)
     if llm.price:
         return OwnPrice(model, llm.price)
     if llm.model and (wire.endpoint.is_hosted or needs_price):

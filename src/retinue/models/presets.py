@@ -25,7 +25,12 @@ class Preset:
 COMMON_IMAGES = ["image/png", "image/jpeg", "image/gif", "image/webp"]
 
 _HOSTED = {"schemas": "openai", "image_types": COMMON_IMAGES}
-_OPENAI = {**_HOSTED, "max_tokens_field": "max_completion_tokens", "max_tools": 128, "response_format": "always"}
+_OPENAI = {
+    **_HOSTED,
+    "max_tokens_field": "max_completion_tokens",
+    "max_tools": 128,
+    "response_format": "always",
+}
 _CLAUDE = {"schemas": "anthropic", "image_types": COMMON_IMAGES}
 _GEMINI = {
     "schemas": "gemini",
@@ -77,7 +82,7 @@ _GEMMA = r"gemma(?![-_ ]?[4-9](?![\d.]*b))"  # Gemma 4 has a tool role; gemma-7b
 
 
 def _claude_from(major: int, minor: int) -> str:
-    """A pattern for this version of Claude and all later ones. A date after the version is no minor version."""
+    """A pattern for this version of Claude and all later ones. A date is not a minor version."""
     return rf"claude-[a-z]+-({major}[-.][{minor}-9](?!\d)|[{major + 1}-9](?!\d))"
 
 

@@ -80,7 +80,9 @@ def _wait(failure: Transient, attempts: int, seconds_left: float) -> float:
     least = first if failure.wait is None else failure.wait
     if least >= seconds_left:
         cause = "Retry-After" if failure.wait else "another attempt"
-        raise RequestFailed(f"{failure} Waiting {round(least, 2):g} s for {cause} would pass the run's time limit.")
+        raise RequestFailed(
+            f"{failure} Waiting {round(least, 2):g} s for {cause} would pass the run's time limit."
+        )
     if least > LONGEST_RETRY_AFTER:
         raise RequestFailed(f"{failure} It asks for a wait of {least:.0f} s. Try again then.")
     # The random part keeps many runs from all coming back at one moment.

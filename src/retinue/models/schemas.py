@@ -42,7 +42,18 @@ _ANTHROPIC_KEYWORDS = {
     "type", "description", "title", "enum", "const", "anyOf", "properties", "required", "items",
     "additionalProperties",
 }  # fmt: skip
-_ANTHROPIC_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid")
+_ANTHROPIC_FORMATS = (
+    "date-time",
+    "time",
+    "date",
+    "duration",
+    "email",
+    "hostname",
+    "uri",
+    "ipv4",
+    "ipv6",
+    "uuid",
+)
 
 
 class Parameters:
@@ -163,7 +174,9 @@ def _pointed_at(root: Schema, pointer: str) -> Schema | None:
     target: Any = root
     try:
         for step in unquote(pointer).split("/")[1:]:
-            target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
+            target = target[
+                int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")
+            ]
     except (LookupError, ValueError, TypeError):
         return None
     return target if isinstance(target, dict) else None
@@ -182,7 +195,11 @@ def _modernised(schema: Schema) -> Schema:
     if not (isinstance(schema.get("required"), list) and schema["required"]):
         schema.pop("required", None)
     # OpenAI compiles patterns, and knows no Unicode classes or JavaScript's named groups.
-    return _described(schema, {"pattern"}) if re.search(r"\\[pP]\{|\(\?<\w", str(schema.get("pattern"))) else schema
+    return (
+        _described(schema, {"pattern"})
+        if re.search(r"\\[pP]\{|\(\?<\w", str(schema.get("pattern")))
+        else schema
+    )
 
 
 def _definition(root: Schema, reference: str) -> Schema:
@@ -210,7 +227,7 @@ def _intersection(schema: Schema, parts: list[Schema]) -> Schema:
 
 
 def _as_one_object(root: Schema) -> Schema:
-    """No vendor takes a choice at the top of a tool's schema, so the properties of its branches are joined."""
+    """Joins the branches of a choice at the top of a tool's schema, where no vendor takes one."""
     top = _without_choices(root, root, frozenset())
     return _described(top, _NOT_AT_THE_TOP) | {"type": "object", "properties": top.get("properties", {})}
 
@@ -233,7 +250,9 @@ def _without_choices(schema: Schema, root: Schema, within: frozenset[str]) -> Sc
         always = [name for name in joined if all(name in branch.get("required", ()) for branch in branches)]
         schema = _intersection(schema, [{"required": always}] if always else [])
         sets = " or ".join(f"({_needs(branch)})" for branch in branches)
-        schema = _with_remark(schema, f"Give {'exactly' if keyword == 'oneOf' else 'at least'} one of: {sets}.")
+        schema = _with_remark(
+            schema, f"Give {'exactly' if keyword == 'oneOf' else 'at least'} one of: {sets}."
+        )
     return schema
 
 
@@ -279,7 +298,7 @@ def _with_aliases(schema: Schema, aliases: Mapping[str, str]) -> Schema:
 
 
 def _rekeyed(value: Any, schemas: list[Any], root: Schema, names: Mapping[str, str]) -> Any:
-    """Renames the keys that one of the schemas declares. The keys of a free-form object are data, and stay."""
+    """Renames the keys that one of the schemas declares. Those of a free-form object are data."""
     if not isinstance(value, dict | list):
         return value
     branches = [schema for schema in schemas if isinstance(schema, dict)]
@@ -288,7 +307,9 @@ def _rekeyed(value: Any, schemas: list[Any], root: Schema, names: Mapping[str, s
         inner += [_definition(root, branch["$ref"])] if "$ref" in branch else []
         branches += [part for part in inner if not any(part is known for known in branches)]
     if isinstance(value, list):
-        items = [part for branch in branches for part in (branch.get("items"), *branch.get("prefixItems", ()))]
+        items = [
+            part for branch in branches for part in (branch.get("items"), *branch.get("prefixItems", ()))
+        ]
         return [_rekeyed(item, items, root, names) for item in value]
     rekeyed = {}
     for key, item in value.items():
@@ -367,7 +388,9 @@ def _for_gemini(schema: Schema) -> Schema:
     if "const" in schema:
         schema["enum"] = [schema.pop("const")]
     if "enum" in schema:
-        schema["type"] = _types(schema) or list(dict.fromkeys(_JSON_TYPES[type(one)] for one in schema["enum"]))
+        schema["type"] = _types(schema) or list(
+            dict.fromkeys(_JSON_TYPES[type(one)] for one in schema["enum"])
+        )
         schema["enum"] = [value for value in schema["enum"] if value is not None]
     types, branches = _types(schema), schema.pop("anyOf", [])
     if "null" in types or any(branch.get("type") == "null" for branch in branches):
@@ -380,7 +403,8 @@ def _for_gemini(schema: Schema) -> Schema:
     elif not branches:
         own = {"array": ("items",), "object": ("properties", "required")}
         branches = [
-            {"type": name} | {key: schema.pop(key) for key in own.get(name, ()) if key in schema} for name in types
+            {"type": name} | {key: schema.pop(key) for key in own.get(name, ()) if key in schema}
+            for name in types
         ]
     if len(branches) == 1:
         return _for_gemini(_intersection(schema, branches))

@@ -44,7 +44,7 @@ class Quirks(Section):
     short_call_ids: bool = False
     """Send call ids of nine letters and digits."""
     reasoning_content: Literal["replay", "same_prompt", "required", "refused"] = "replay"
-    """When reasoning goes back: always, while the prompt before it is unchanged, on every message, or never."""
+    """Reasoning goes back always, while the prompt before it is unchanged, on every message, or never."""
     thought_signatures: bool = False
     """Mark calls that another model made, which the server would refuse for lack of its signature."""
     stream_usage: bool = True
@@ -103,7 +103,7 @@ class LLM(Section):
     timeout: PositiveFloat = 600
     """Seconds for one request."""
     retries: int = Field(default=3, ge=0, le=20)
-    """How often a transient failure or a broken reply is tried again. From 3 up, rate limits are waited out too."""
+    """How often a transient failure or a broken reply is tried again. Below 3, rate limits count too."""
     fallbacks: list["LLM"] = Field(default=[])
     """Models to try, in order, when this one fails."""
     price: Price | None = None

@@ -16,11 +16,13 @@ _PROMPT_DIGEST = "prompt_digest"
 
 
 class Adapted:
-    """One attempt at a request. It keeps the quirks that it was made with, since the endpoint's may change."""
+    """One attempt at a request. It keeps its quirks, since the endpoint's may change meanwhile."""
 
     def __init__(self, request: Request, endpoint: Endpoint) -> None:
         self.api, self.quirks, self.origin = endpoint.api, endpoint.quirks, endpoint.origin
         self.aliases = Aliases(request.tools)
+        self.answer_schema = request.output_schema
+        """What the answer must fit, whether or not the server is told."""
         self._label = endpoint.label
         self._aliased: dict[str, Parameters] = {}
         """By tool, the parameters in which some argument has another name."""
@@ -32,7 +34,9 @@ class Adapted:
         self._adapt_output()
         self._adapt_forced_call()
         if self.quirks.images and self.quirks.image_types:
-            self.request.messages, self._left_out = with_image_types(self.request.messages, self.quirks.image_types)
+            self.request.messages, self._left_out = with_image_types(
+                self.request.messages, self.quirks.image_types
+            )
 
     def history(self) -> list[Message]:
         """The messages to send, before the API gives them its own form."""
@@ -57,7 +61,9 @@ class Adapted:
         if reply.vendor and self._digest:
             reply.vendor[self.origin][_PROMPT_DIGEST] = self._digest
         if self._left_out:
-            reply.notes.append(f"An image was left out: {self._label} takes no {' or '.join(sorted(self._left_out))}.")
+            reply.notes.append(
+                f"An image was left out: {self._label} takes no {' or '.join(sorted(self._left_out))}."
+            )
 
     def _tool(self, tool: ToolSpec) -> ToolSpec:
         if (longest := self.quirks.max_description) and len(tool.description) > longest:
@@ -98,14 +104,16 @@ class Adapted:
         return call | {"function": function | {"arguments": to_json(arguments).decode()}}
 
     def _drop_stale_reasoning(self, history: list[Message]) -> None:
-        """Leaves out reasoning whose instructions, tools or earlier messages have changed since it was made."""
+        """Leaves out reasoning whose instructions, tools or earlier messages have since changed."""
         tools = [(tool.name, tool.description, tool.parameters) for tool in self.request.tools]
         system = [message["content"] for message in history if message["role"] == "system"]
         prompt = hashlib.blake2b(ascii((tools, system)).encode(), digest_size=12)
         last_role = ""
         for message in history:
             # Two assistant messages in a row are sent as one, which moves the second one's reasoning.
-            if "vendor" in message and (_take_digest(message) != prompt.hexdigest() or last_role == "assistant"):
+            if "vendor" in message and (
+                _take_digest(message) != prompt.hexdigest() or last_role == "assistant"
+            ):
                 del message["vendor"]
             prompt.update(ascii(_essence(message)).encode())
             last_role = message["role"]

@@ -17,13 +17,14 @@ MAX_CALLS = 256
 _REFUSED = "The model refused the request. Its answer is its reason."
 _OUT_OF_TOKENS = "length|max.(output.)?tokens"
 _ENDINGS = {
-    "failed": r"malformed|error|failed|abort|cancel|time.?out|insufficient|unexpected|too_many|missing|^other$",
+    "failed": r"malformed|error|failed|abort|cancel|time.?out|insufficient|unexpected|too_many"
+    r"|missing|^other$",
     "filtered": r"filter|refus|safety|recitation|prohibit|block|spii|sensitive|guardrail|moderat|censor"
     r"|^language$|escalation|armor|^pup_",
     "cut": rf"{_OUT_OF_TOKENS}|context|incomplete|limit|pause_turn|continuation",
     "whole": r"^(stop|end|eos|eot|complete|finish|normal|success|tool.(call|use)|function.call|null$|none$)",
 }
-"""What each vendor's finish reasons mean. The first match counts: Gemini has `function_call_filter: MALFORMED…`."""
+"""What finish reasons mean. The first match counts, as in Gemini's `function_call_filter: MALFORMED…`."""
 
 
 @dataclass(slots=True)
@@ -102,7 +103,9 @@ class Draft:
         if meaning == "failed":
             raise BrokenReply(f"it ends with {self.ending!r}")
         if meaning == "filtered":
-            raise RequestFailed(f"The server withheld the model's reply ({self.ending!r}). Reword the request.")
+            raise RequestFailed(
+                f"The server withheld the model's reply ({self.ending!r}). Reword the request."
+            )
         if meaning != "whole" and not re.fullmatch(_OUT_OF_TOKENS, self.ending):
             self.reply.notes.append(f"The model's reply ends with {self.ending!r}, so it may not be whole.")
 

@@ -82,7 +82,11 @@ class Endpoint:
 
     def _usual_api(self) -> ApiName:
         needs_responses = self.preset.has_responses and re.search(NEEDS_RESPONSES_API, self.model.lower())
-        return "responses" if needs_responses and not self.llm.extra_body.keys() & _ONLY_IN_CHAT else self.preset.api
+        return (
+            "responses"
+            if needs_responses and not self.llm.extra_body.keys() & _ONLY_IN_CHAT
+            else self.preset.api
+        )
 
     def _headers(self) -> dict[str, str]:
         headers = {"content-type": "application/json"}

@@ -136,7 +136,8 @@ class WireModel:
 
     async def _ask(self, attempt: _Attempt) -> Reply:
         adapted = attempt.adapted
-        draft = Draft(adapted.request, self._visible(adapted.request))
+        request = replace(adapted.request, output_schema=adapted.answer_schema)
+        draft = Draft(request, self._visible(request))
         draft.reply.model = self.endpoint.model
         try:
             reply = await self._receive(attempt, draft)

@@ -19,25 +19,30 @@ _RULES: list[tuple[str, Any, str]] = [
     ("max_tokens_field", "max_completion_tokens", rf"max_completion_tokens|max_tokens\W+(is )?{_UNWANTED}"),
     ("max_tokens_field", "max_tokens", r"max_completion_tokens"),
     ("stream_usage", False, r"stream_options|include_usage"),
-    ("streaming", False, rf"verified to stream|\bstream(ing)?\W+(is |does )?{_UNWANTED}|{_UNWANTED}.{{0,20}}\bstream"),
+    ("streaming", False,
+        rf"verified to stream|\bstream(ing)?\W+(is |does )?{_UNWANTED}|{_UNWANTED}.{{0,20}}\bstream"),
     ("temperature", False,
-        rf"temperature.{{0,60}}(deprecated|{_UNWANTED}|\bonly\b|cannot both)|{_UNWANTED}.{{0,40}}temperature"),
+        rf"temperature.{{0,60}}(deprecated|{_UNWANTED}|\bonly\b|cannot both)"
+        rf"|{_UNWANTED}.{{0,40}}temperature"),
     ("forced_calls", False, r"tool.choice|forced (tool|function)"),
     ("reasoning_content", "same_prompt", r"bound to a different conversation"),
     ("reasoning_content", "refused",
-        rf"(reasoning_|encrypted.)content.{{0,80}}({_UNWANTED}|could not be)|{_UNWANTED}.{{0,120}}reasoning_content"
-        r"|invalid \W?(signature|data)\W? in \W?(redacted_)?thinking|thinking\W? blocks .{0,60}cannot be modified"
-        r"|provided without its required"),
-    ("reasoning_content", "required", r"missing\W+reasoning_content|reasoning_content.{0,60}(must be|missing)"),
+        rf"(reasoning_|encrypted.)content.{{0,80}}({_UNWANTED}|could not be)"
+        rf"|{_UNWANTED}.{{0,120}}reasoning_content"
+        r"|invalid \W?(signature|data)\W? in \W?(redacted_)?thinking"
+        r"|thinking\W? blocks .{0,60}cannot be modified|provided without its required"),
+    ("reasoning_content", "required",
+        r"missing\W+reasoning_content|reasoning_content.{0,60}(must be|missing)"),
     ("thought_signatures", True, r"missing.{0,20}thought.?signature"),
     ("prompt_cache", False, r"cache_control|prompt caching"),
     ("max_description", int, r"description.{0,60}too long.{0,60}maximum length (\d+)"),
-    ("schemas", "anthropic", r"input_schema|property keys should match|additionalProperties\W+ must be explicitly"),
+    ("schemas", "anthropic",
+        r"input_schema|property keys should match|additionalProperties\W+ must be explicitly"),
     ("schemas", "gemini", r"function_?declarations|response_schema"),
     ("schemas", "openai", r"invalid (json )?schema for|invalid.function.parameters"),
     ("response_format", "never",
-        r"response.(format|schema|mime)|json.(schema|mode)|output.(config|format)|text\.format|structured output"
-        r"|grammar is too large|schema is too complex|schemas contains? too many"),
+        r"response.(format|schema|mime)|json.(schema|mode)|output.(config|format)|text\.format"
+        r"|structured output|grammar is too large|schema is too complex|schemas contains? too many"),
     ("image_types", COMMON_IMAGES, r"media_type|mime.?type|unsupported image|image.(format|type)"),
     ("images", False,
         r"image.{0,40}(not|only) supported|(not|no endpoints.*) support.{0,20}(image|vision)"
@@ -48,8 +53,12 @@ _RULES: list[tuple[str, Any, str]] = [
 
 _TOOL_MESSAGES_REFUSED = ("roles", "alternating", r"role|tool|template|alternat")
 
-NEEDS_RESPONSES = re.compile(r"(use|only supported in|supported only in) (the )?\W?(/?v1/responses|responses api)", re.I)
-BAD_IMAGE = re.compile(r"(process|invalid|unsupported|download\w*).{0,30}image|image.{0,60}(exceed|invalid|too large)", re.I)
+NEEDS_RESPONSES = re.compile(
+    r"(use|only supported in|supported only in) (the )?\W?(/?v1/responses|responses api)", re.I
+)
+BAD_IMAGE = re.compile(
+    r"(process|invalid|unsupported|download\w*).{0,30}image|image.{0,60}(exceed|invalid|too large)", re.I
+)
 
 
 def suggested_quirks(said: str, *, tool_messages_on_trial: bool) -> Iterator[tuple[str, Any]]:

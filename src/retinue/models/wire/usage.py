@@ -54,7 +54,9 @@ def read_anthropic_usage(reply: Reply, usage: dict[str, Any]) -> None:
 
 
 def _read_tier(reply: Reply, fields: dict[str, Any]) -> None:
-    reply.billing |= {key: fields[key] for key in ("service_tier", "speed") if isinstance(fields.get(key), str)}
+    reply.billing |= {
+        key: fields[key] for key in ("service_tier", "speed") if isinstance(fields.get(key), str)
+    }
 
 
 def _read_details(reply: Reply, usage: dict[str, Any]) -> None:

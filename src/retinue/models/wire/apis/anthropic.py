@@ -21,7 +21,9 @@ def body(request: Request, history: list[Message], endpoint: Endpoint, aliases: 
         history = list(without_tool_role(images_after_results(history)))
     llm, quirks = endpoint.llm, endpoint.quirks
     history = in_turn(history, system_role=quirks.system_role, bridge_results=False)
-    fields: dict[str, Any] = {"max_tokens": llm.max_tokens or quirks.default_max_tokens + thinking_budget(llm)}
+    fields: dict[str, Any] = {
+        "max_tokens": llm.max_tokens or quirks.default_max_tokens + thinking_budget(llm)
+    }
     if history[0]["role"] == "system" and (system := _blocks(history.pop(0)["content"])):
         fields["system"] = system
     messages = fields["messages"] = _messages(history, with_thinking=quirks.reasoning_content != "refused")

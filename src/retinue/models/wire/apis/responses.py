@@ -49,7 +49,7 @@ def body(request: Request, history: list[Message], endpoint: Endpoint, aliases: 
 
 
 def from_chat_fields(extra: dict[str, Any]) -> dict[str, Any]:
-    """Renames fields that were written for chat completions, where Retinue chose this API and not the user."""
+    """Renames fields that the user wrote for chat completions, where Retinue chose this API."""
     fields = dict(extra)
     for name in ("max_tokens", "max_completion_tokens"):
         if name in fields:

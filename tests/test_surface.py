@@ -12,6 +12,7 @@ PROMISED = {
     "retinue.dialogue": "Dialogue Group IllegalMove InProcess Keys Message Peer Protocol Trust WebSocket "
     "World open_journal",
     "retinue.models": "Call Message Model Reply Request ToolSpec",
+    "retinue.plugins": "Entry LLM Source SourceSettings Tool Transient",
     "retinue.services": "serve_tool",
     "retinue.swarm": "Agent Response Swarm",
     "retinue.testing": "ScriptedModel call",

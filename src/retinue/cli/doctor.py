@@ -75,7 +75,9 @@ def _model_checks(agents: list[AgentRuntime], quick: bool) -> Iterator[Check]:
     for llm, sharing in users.values():
         names = ", ".join(agent.name for agent in sharing)
         if llm.is_embedded:
-            yield f"Embedded model ({names})", _embedded(llm, quick)
+            yield f"Embedded model ({names})", _greeting(llm, quick)
+        elif llm.provider not in (None, "http"):
+            yield f"Model of the provider {llm.provider} ({names})", _greeting(llm, quick=False)
         else:
             checkup, configs = Checkup(llm), [agent.config for agent in sharing]
             uses_tools = any(one.tools or one.handoffs or one.delegates or one.discover for one in configs)
@@ -85,7 +87,7 @@ def _model_checks(agents: list[AgentRuntime], quick: bool) -> Iterator[Check]:
             )
 
 
-async def _embedded(llm: LLM, quick: bool) -> AsyncIterator[Finding]:
+async def _greeting(llm: LLM, quick: bool) -> AsyncIterator[Finding]:
     if quick:
         yield Finding("warning", "Not tried, because of --quick.")
         return

@@ -111,7 +111,7 @@ def _check_token_service(service: OAuthService, agents: list[Agent], report: Rep
 
 def _check_discovery(team: TeamConfig, report: Report) -> None:
     for agent in team.agents:
-        if agent.discover and not (team.tool_registry or team.mcp_servers or team.openapi):
+        if agent.discover and not (team.tool_registry or team.named_sources):
             report.warn(
                 f"'{agent.name}' has `discover: true` and nothing to search. "
                 "Add `tool_registry`, `mcp_servers` or `openapi`."

@@ -17,7 +17,7 @@ from retinue.config.schema.discovery import SCRIPT_TOOL, SEARCH_TOOL
 from retinue.config.schema.services import service_faults
 from retinue.errors import InputError
 
-_SECTIONS = ("tools", "tool_services", "mcp_servers", "openapi")
+_SECTIONS = ("tools", "tool_services", "mcp_servers", "openapi", "tool_sources")
 _CHOICES = ("auto", "none", "required")
 
 
@@ -147,14 +147,14 @@ def _check_forced_call(agent: Agent, team: TeamConfig, report: Report, position:
 def _gains_tools_in_a_run(agent: Agent, team: TeamConfig) -> bool:
     """Whether it has tools whose names only a search, a server or a protocol can tell."""
     plays_a_role = team.dialogues and any(role.agent == agent.name for role in team.dialogues.roles)
-    has_a_source = {*team.mcp_servers, *team.openapi} & {*agent.tool_names}
+    has_a_source = team.named_sources.keys() & {*agent.tool_names}
     return bool(agent.discover or plays_a_role or has_a_source)
 
 
 def _report_unknown(name: str, known: Iterable[str], team: TeamConfig, report: Report) -> None:
     if team.tool_registry and os.path.lexists(entry := team.tool_registry / f"{name}.json"):
         report.fault(f'{shown(entry)} does not define this tool. It must be JSON with "name": "{name}".')
-    elif not team.mcp_servers and not team.openapi:
+    elif not team.named_sources:
         remedy = (
             "Declare a function under `tools`, as NAME: FILE.py:FUNCTION, or a service under `tool_services`."
         )

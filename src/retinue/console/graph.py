@@ -14,7 +14,12 @@ from retinue.journal import events as ev
 NodeKind = Literal["agent", "tool"]
 EdgeKind = Literal["handoff", "delegation", "next", "tool"]
 
-SOURCES = {"tool_services": "service", "mcp_servers": "MCP server", "openapi": "OpenAPI"}
+SOURCES = {
+    "tool_services": "service",
+    "mcp_servers": "MCP server",
+    "openapi": "OpenAPI",
+    "tool_sources": "plug-in",
+}
 REMOTE = "remote agent"
 
 

@@ -3,17 +3,18 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
+from retinue.config import entry_points
 from retinue.config.faults import suggest
 from retinue.config.schema import LLM
 from retinue.config.schema.base import Code, Section
 
 MAX_CONCURRENCY = 1000
 
-CASE_SCORERS = ("contains", "exact", "regex", "final_agent", "tool_called")
+CASE_SCORERS = tuple(entry_points.SCORERS.built_in)
 """Those that compare a trial with a value, which each case may supply."""
-SCORERS = (*CASE_SCORERS, "json_schema", "function", "judge")
+SCORERS = (*CASE_SCORERS, "json_schema", "function", "judge", "scorer")
 
 
 class Column(Section):
@@ -33,6 +34,10 @@ class Score(Section):
     function: Code | None = None
     judge: str | None = None
     """What a good answer is like, in words for the judging model."""
+    scorer: Annotated[str, AfterValidator(entry_points.SCORERS.checked)] | None = None
+    """A scorer that an installed package adds."""
+    wanted: Annotated[Column | Any, Field(union_mode="left_to_right")] = None
+    """The value for its parameter `wanted`."""
     llm: LLM | None = None
     """The judging model. The default is the baseline team's."""
     name: str | None = Field(default=None, min_length=1)
@@ -42,7 +47,7 @@ class Score(Section):
 
     @property
     def kind(self) -> str:
-        return next(kind for kind in SCORERS if kind in self.model_fields_set)
+        return self.scorer or next(kind for kind in SCORERS if kind in self.model_fields_set)
 
     @property
     def metric(self) -> str:
@@ -52,24 +57,36 @@ class Score(Section):
     def _is_one_scorer(self) -> Self:
         if len(self.model_fields_set.intersection(SCORERS)) != 1:
             raise ValueError(f"each entry is one scorer, with its value: {', '.join(SCORERS)}")
-        if self.kind not in CASE_SCORERS and getattr(self, self.kind) in (None, ""):
+        if self.wanted is not None and not self.scorer:
+            raise ValueError("`wanted` goes with `scorer`")
+        if not self.scorer and self.kind not in CASE_SCORERS and getattr(self, self.kind) in (None, ""):
             raise ValueError(f"`{self.kind}` needs a value, as in `{self.kind}: {_SAMPLES[self.kind]}`")
         if self.llm and not self.judge:
             raise ValueError("`llm` goes with `judge`")
         return self
 
 
-_SAMPLES = {"json_schema": "answer.json", "function": "scores.py:is_polite", "judge": "The answer is polite."}
+_SAMPLES = {
+    "json_schema": "answer.json",
+    "function": "scores.py:is_polite",
+    "judge": "The answer is polite.",
+    "scorer": "NAME",
+}
 
 
 def _spelled_out(value: Any) -> Any:
+    if isinstance(value, dict) and not value.keys() & {*SCORERS}:
+        for name in value.keys() & entry_points.SCORERS.names():
+            return {"scorer": name, "wanted": value[name]} | {key: value[key] for key in value if key != name}
     if not isinstance(value, str):
         return value
     if ":" in value:
         return {"function": value}
-    if value not in SCORERS:
-        raise ValueError(f"unknown scorer '{value}'. {suggest(value, SCORERS)}")
-    return {value: None}
+    if value in SCORERS:
+        return {value: None}
+    if value not in (installed := entry_points.SCORERS.names()):
+        raise ValueError(f"unknown scorer '{value}'. {suggest(value, dict.fromkeys([*SCORERS, *installed]))}")
+    return {"scorer": value}
 
 
 def _listed(value: Any) -> Any:

@@ -4,13 +4,14 @@ import inspect
 import math
 import re
 import unicodedata
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from retinue.config.code import resolve
+from retinue.config.entry_points import SCORERS
 from retinue.config.faults import suggest
 from retinue.config.reader import read
 from retinue.errors import InputError
@@ -18,6 +19,7 @@ from retinue.experiments.cases import Case, as_text, column_name
 from retinue.experiments.schema import Column, Score
 from retinue.experiments.trial import Trial
 from retinue.run.core.output import OutputShape
+from retinue.run.core.result import Result
 from retinue.tools.functions import call_function
 
 MAX_SCORE = 1e100
@@ -37,16 +39,17 @@ class Known:
 
 def scorer_for(score: Score, known: Known) -> Scorer:
     """Any scorer but the judge, which needs a journal. Raises `InputError` if it could not work."""
-    if score.function:
-        return _function(score.function)
     if score.json_schema is not None:
         return _json_schema(score.json_schema)
-    wanted, passes = _wanted(score, known), _CHECKS[score.kind]
-
-    async def scorer(trial: Trial) -> float:
-        return float(passes(trial, wanted(trial.case)))
-
-    return scorer
+    if score.function:
+        return _function(resolve(score.function), score.function.rpartition(":")[2], _ARGUMENTS)
+    function, arguments = SCORERS.load(score.kind), _ARGUMENTS
+    if "wanted" in _parameters(function, score.kind):
+        wanted = _wanted(score, known)
+        arguments = arguments | {"wanted": lambda trial: wanted(trial.case)}
+    elif score.wanted is not None:
+        raise InputError(f"`{score.kind}` takes no value. Remove it.")
+    return _function(function, score.kind, arguments)
 
 
 def _folded(text: str) -> str:
@@ -58,49 +61,43 @@ def _items(wanted: Any) -> list[str]:
     return [as_text(each) for each in (wanted if isinstance(wanted, list) else [wanted])]
 
 
-def _contains(trial: Trial, wanted: Any) -> bool:
-    return all(_folded(item) in _folded(trial.text) for item in _items(wanted))
+# The built-in scorers, written as a package would write its own. They are async only to spare a thread.
 
 
-def _exact(trial: Trial, wanted: Any) -> bool:
-    if trial.text.strip() == as_text(wanted).strip():
+async def contains(output: Any, wanted: Any) -> bool:
+    return all(_folded(item) in _folded(as_text(output)) for item in _items(wanted))
+
+
+async def exact(output: Any, wanted: Any) -> bool:
+    if as_text(output).strip() == as_text(wanted).strip():
         return True
-    if isinstance(trial.result.output, str) and isinstance(wanted, str):
+    if isinstance(output, str) and isinstance(wanted, str):
         return False
     with suppress(ValueError):  # one side is JSON, whose spacing and order of keys mean nothing
-        return bool(OutputShape({}).read(trial.text) == OutputShape({}).read(as_text(wanted)))
+        return bool(OutputShape({}).read(as_text(output)) == OutputShape({}).read(as_text(wanted)))
     return False
 
 
-def _regex(trial: Trial, wanted: Any) -> bool:
-    return re.search(as_text(wanted), trial.text) is not None
+async def regex(output: Any, wanted: Any) -> bool:
+    return re.search(as_text(wanted), as_text(output)) is not None
 
 
-def _final_agent(trial: Trial, wanted: Any) -> bool:
-    return _folded(trial.result.agent) in map(_folded, _items(wanted))
+async def final_agent(result: Result, wanted: Any) -> bool:
+    return _folded(result.agent) in map(_folded, _items(wanted))
 
 
-def _tool_called(trial: Trial, wanted: Any) -> bool:
-    ran = [call for call in trial.calls if call["arguments"] is not None]
+async def tool_called(calls: list[dict[str, Any]], wanted: Any) -> bool:
+    ran = [call for call in calls if call["arguments"] is not None]
     names = {name for item in _items(wanted) for name in _folded(item).replace(",", " ").split()}
     if names == {"none"}:
         return all(call["handoff"] for call in ran)
     return {name.removesuffix(":use") for name in names} <= {_folded(call["tool"]) for call in ran}
 
 
-_CHECKS: dict[str, Callable[[Trial, Any], bool]] = {
-    "contains": _contains,
-    "exact": _exact,
-    "regex": _regex,
-    "final_agent": _final_agent,
-    "tool_called": _tool_called,
-}
-
-
 def _wanted(score: Score, known: Known) -> Callable[[Case], Any]:
     """Where the value to compare with comes from: the experiment file, or a column of the cases."""
-    written: str | Column | None = getattr(score, score.kind)
-    if isinstance(written, str):
+    written = score.wanted if score.scorer else getattr(score, score.kind)
+    if not isinstance(written, Column | None):
         _check_value(score.kind, written, known)
         return lambda case: written
     columns = dict.fromkeys(name for case in known.cases for name in case.columns)
@@ -117,7 +114,11 @@ def _wanted(score: Score, known: Known) -> Callable[[Case], Any]:
 
 
 def _check_value(kind: str, value: Any, known: Known) -> None:
-    if kind != "exact" and not all(item.strip() for item in _items(value) or [""]):
+    if (
+        kind in SCORERS.built_in
+        and kind != "exact"
+        and not all(item.strip() for item in _items(value) or [""])
+    ):
         raise InputError(f"The value is empty, so `{kind}` has nothing to look for. Fill it in.")
     if value is None:
         raise InputError("The value is missing. Fill it in.")
@@ -162,22 +163,25 @@ _ARGUMENTS: dict[str, Callable[[Trial], Any]] = {
 }
 
 
-def _function(code: str) -> Scorer:
-    """The function's parameters say, by name, what it wants to see."""
-    function, label = resolve(code), code.rpartition(":")[2]
+def _parameters(function: Any, label: str) -> Mapping[str, inspect.Parameter]:
     try:
-        parameters = inspect.signature(function).parameters.values()
+        return inspect.signature(function).parameters
     except (TypeError, ValueError):
         raise InputError(f"{label} is not a Python function. Name one that returns a score.") from None
+
+
+def _function(function: Any, label: str, arguments: Mapping[str, Callable[[Trial], Any]]) -> Scorer:
+    """The function's parameters say, by name, what it wants to see."""
+    parameters = _parameters(function, label).values()
     for each in parameters:
-        if each.name not in _ARGUMENTS and each.default is each.empty and each.kind != each.VAR_KEYWORD:
+        if each.name not in arguments and each.default is each.empty and each.kind != each.VAR_KEYWORD:
             raise InputError(
-                f"{label} asks for '{each.name}'. A scorer's parameters are among: {', '.join(_ARGUMENTS)}."
+                f"{label} asks for '{each.name}'. A scorer's parameters are among: {', '.join(arguments)}."
             )
-    names = [each.name for each in parameters if each.name in _ARGUMENTS]
+    names = [each.name for each in parameters if each.name in arguments]
 
     async def scorer(trial: Trial) -> float:
-        value = await call_function(function, **{name: _ARGUMENTS[name](trial) for name in names})
+        value = await call_function(function, **{name: arguments[name](trial) for name in names})
         if not hasattr(value, "__float__") or math.isnan(value) or abs(value) > MAX_SCORE:
             raise ValueError(f"it returned {value!r:.100}, which is not true, false or a finite number")
         return float(value)

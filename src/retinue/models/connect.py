@@ -1,6 +1,8 @@
 """From an `llm` section to a model that can be asked."""
 
+from retinue.config.entry_points import MODEL_PROVIDERS
 from retinue.config.schema.llm import LLM
+from retinue.errors import InputError
 from retinue.models.base import Model
 from retinue.models.prices import ListPrice, OwnPrice
 from retinue.models.retries import Retrying, WithFallbacks
@@ -26,12 +28,10 @@ def with_fallbacks(llm: LLM) -> list[LLM]:
 
 
 def _open_one(llm: LLM, needs_price: bool) -> Model:
-    if llm.is_embedded:
-        from retinue.models.embedded import open_embedded
-
-        model = Retrying(open_embedded(llm), llm.retries)
+    wire = _from_provider(llm)
+    if llm.is_embedded or not isinstance(wire, WireModel):
+        model = Retrying(wire if llm.is_embedded else _with_tool_calling(wire, llm), llm.retries)
         return OwnPrice(model, llm.price) if llm.price else model
-    wire = WireModel(llm)
     # Whoever lowers `retries` or names a fallback wants a quick failure.
     is_patient = llm.retries >= LLM().retries and not llm.fallbacks
     model = Retrying(_with_tool_calling(wire, llm), llm.retries, waits_out_rate_limits=is_patient)
@@ -42,9 +42,17 @@ def _open_one(llm: LLM, needs_price: bool) -> Model:
     return model
 
 
-def _with_tool_calling(wire: WireModel, llm: LLM) -> Model:
+def _from_provider(llm: LLM) -> Model:
+    provider = llm.provider or ("embedded" if llm.is_embedded else "http")
+    model: Model = MODEL_PROVIDERS.make(provider, llm, llm.options)
+    if not hasattr(model, "complete"):
+        raise InputError(f"The model provider '{provider}' returned no model: it has no method `complete`.")
+    return model
+
+
+def _with_tool_calling(wire: Model, llm: LLM) -> Model:
     if llm.tool_calling == "auto":
-        return AutoToolCalling(wire)
+        return AutoToolCalling(wire) if isinstance(wire, WireModel) else wire
     if llm.tool_calling == "native":
         return wire
     from retinue.models.prompted import with_prompted_tools

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
+from retinue.config.entry_points import TOOL_SOURCES
 from retinue.config.schema.base import MayBePath, Section
 
 SEARCH_TOOL = "search_tools"
@@ -98,6 +99,28 @@ class OpenAPIDocument(ToolSource):
         if bool(self.file) == bool(self.url):
             raise ValueError("give either `file` or `url`")
         return self
+
+
+class PluginSource(Section):
+    """A source of tools that an installed package adds."""
+
+    type: str
+    """The name under which the package registers it."""
+    options: dict[str, Any] = {}
+    """The source's own settings."""
+    cwd: Path = Path()
+    """The folder that paths among its options count from. The default is the team file's."""
+    oauth_scopes: list[str] | None = None
+    """Scopes that an agent must hold; by default NAME:use."""
+    approval: bool = False
+    """Whether a person must approve each call."""
+
+    @field_validator("type")
+    @classmethod
+    def _is_installed(cls, kind: str) -> str:
+        if kind in TOOL_SOURCES.built_in:
+            raise ValueError("this kind has a key of its own: `mcp_servers`, `openapi` or `tool_registry`")
+        return TOOL_SOURCES.checked(kind)
 
 
 class Discovery(Section):

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
+from retinue.config.entry_points import MODEL_PROVIDERS
 from retinue.config.schema.base import MayBePath, Section
 
 PresetName = Literal[
@@ -14,7 +15,9 @@ PresetName = Literal[
 ApiName = Literal["chat", "responses", "anthropic"]
 SchemaDialect = Literal["any", "openai", "anthropic", "gemini"]
 
-_OF_ONE_SERVER = frozenset({"preset", "base_url", "api", "api_key", "headers", "quirks", "extra_body"})
+_OF_ONE_SERVER = frozenset(
+    {"provider", "options", "preset", "base_url", "api", "api_key", "headers", "quirks", "extra_body"}
+)
 
 
 class Price(Section):
@@ -80,6 +83,10 @@ class LLM(Section):
     """The server's address, such as http://localhost:1234/v1."""
     model: str | None = None
     """The model's name on that server."""
+    provider: str | None = None
+    """A model provider that an installed package adds, for a model that no preset reaches."""
+    options: dict[str, Any] = Field(default={})
+    """The provider's own settings."""
     preset: PresetName | None = None
     """A known vendor or server, which sets the address, the key's variable and the request's form."""
     api: ApiName | None = None
@@ -133,15 +140,35 @@ class LLM(Section):
                 return name
         raise ValueError("write auto, none, required or a tool's name")
 
+    @field_validator("provider")
+    @classmethod
+    def _is_installed(cls, provider: str | None) -> str | None:
+        return provider and MODEL_PROVIDERS.checked(provider)
+
+    @property
+    def names_a_model(self) -> bool:
+        """As against settings alone, such as a temperature."""
+        return bool(self.model or self.base_url or self.preset or self.provider or self.embedded)
+
     @property
     def is_embedded(self) -> bool:
-        return bool(self.embedded) or not (self.model or self.base_url or self.preset)
+        if self.provider:
+            return self.provider == "embedded"
+        return bool(self.embedded) or not self.names_a_model
 
     def over(self, base: "LLM") -> "LLM":
         """These settings, with `base` supplying what they leave unsaid, but never another vendor's key."""
-        if self.preset and self.preset != base.preset:
+        if base.provider and (self.preset or self.embedded) and not self.provider:
+            base = base.without(*_OF_ONE_SERVER)
+        elif self.provider and self.provider != base.provider:
+            base = base.without(*_OF_ONE_SERVER, "embedded")
+        elif self.preset and self.preset != base.preset:
             base = base.without(*_OF_ONE_SERVER) if base.preset or base.base_url else base
-        elif self.base_url and base.preset and not base.base_url and not self.preset:
+        elif (
+            self.base_url
+            and (base.preset or base.provider)
+            and not (base.base_url or self.preset or self.provider)
+        ):
             base = base.without(*_OF_ONE_SERVER)
         if base.embedded and (self.model or self.base_url or self.preset):
             base = base.without("embedded")

@@ -9,7 +9,7 @@ from retinue.config.schema.agent import Agent, AgentName, ModelChoice
 from retinue.config.schema.base import Code, Section
 from retinue.config.schema.cluster import Broker
 from retinue.config.schema.dialogue import Dialogues
-from retinue.config.schema.discovery import Discovery, MCPServer, OpenAPIDocument, Switch
+from retinue.config.schema.discovery import Discovery, MCPServer, OpenAPIDocument, PluginSource, Switch
 from retinue.config.schema.llm import LLM
 from retinue.config.schema.services import MemoryService, OAuthService, ToolService
 from retinue.config.schema.serving import RemoteAgent, Serve
@@ -153,12 +153,19 @@ class TeamConfig(Section):
     """MCP servers whose tools agents may use, by name."""
     openapi: dict[str, OpenAPIDocument] = {}
     """OpenAPI documents whose operations agents may use, by name."""
+    tool_sources: dict[str, PluginSource] = {}
+    """Sources of tools that installed packages add, by name."""
     dialogues: Dialogues | None = None
     """The roles that agents play in protocols."""
     discovery: Discovery = Field(default_factory=Discovery)
     """How tools are searched for."""
     sandbox: Switch = "on"
     """`off` runs approved registry tools with all of this user's access to files and the network."""
+
+    @property
+    def named_sources(self) -> dict[str, MCPServer | OpenAPIDocument | PluginSource]:
+        """The sources that an agent can list by name, and whose tools are known only once they are open."""
+        return {**self.mcp_servers, **self.openapi, **self.tool_sources}
 
     @property
     def uses_memory(self) -> bool:

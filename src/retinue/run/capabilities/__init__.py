@@ -23,7 +23,7 @@ def capabilities_for(config: TeamConfig, store: Store) -> list[Capability]:
         from retinue.run.capabilities.memory import Remembering
 
         capabilities.append(Remembering(config, store))
-    if config.tool_registry or config.mcp_servers or config.openapi:
+    if config.tool_registry or config.named_sources:
         from retinue.run.capabilities.discovery import Discovery
         from retinue.run.capabilities.sourced_tools import SourcedTools
 

@@ -1,19 +1,19 @@
 """Builds the catalogue of the tool sources that a team file names."""
 
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from retinue.config.access import needed_scopes
 from retinue.config.schema import TeamConfig
 from retinue.config.schema.agent import name_of_tool
 from retinue.config.schema.discovery import LOAD_TOOL, SCRIPT_TOOL, SEARCH_TOOL
-from retinue.errors import needs_extra
 from retinue.run.capabilities.long_results import READER
 from retinue.run.core.approval import person_tool
 from retinue.run.core.handoffs import handoff_tool
 from retinue.tools.base import Context
 from retinue.tools.sources.base import Source
 from retinue.tools.sources.catalogue import Catalogue
+from retinue.tools.sources.opening import SourceSettings, open_source
 
 if TYPE_CHECKING:
     from retinue.auth.client import Tokens
@@ -48,18 +48,20 @@ def _sources(config: TeamConfig) -> list[Source]:
     ) -> str:
         return await tokens().bearer(context, audience, scopes, fresh=fresh)
 
+    def opened(kind: str, name: str, section: Any, options: dict[str, Any]) -> Source:
+        return open_source(
+            kind, SourceSettings(name, scopes.get(name, frozenset()), token_for, section), options
+        )
+
     scopes = needed_scopes(config)
     sources: list[Source] = []
     if config.tool_registry:
-        from retinue.tools.sources.registry import Registry
-
-        sources.append(Registry(config.tool_registry, sandbox=config.sandbox == "on"))
-    for name, server in config.mcp_servers.items():
-        with needs_extra("mcp", "An MCP server"):
-            from retinue.tools.sources.mcp.source import MCPSource
-        sources.append(MCPSource(name, server, scopes[name], token_for))
-    for name, document in config.openapi.items():
-        from retinue.tools.sources.openapi.source import OpenAPISource
-
-        sources.append(OpenAPISource(name, document, scopes[name], token_for))
+        sources.append(
+            opened("registry", "tool_registry", config.tool_registry, {"sandbox": config.sandbox == "on"})
+        )
+    sources += [opened("mcp", name, server, {}) for name, server in config.mcp_servers.items()]
+    sources += [opened("openapi", name, document, {}) for name, document in config.openapi.items()]
+    for name, plugin in config.tool_sources.items():
+        sources.append(opened(plugin.type, name, plugin, plugin.options))
+        sources[-1].needs_approval = plugin.approval
     return sources

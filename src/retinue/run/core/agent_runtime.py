@@ -81,6 +81,6 @@ class AgentRuntime:
 def _laid_over(own: LLM | Model | None, default: LLM | Model) -> LLM | Model:
     if isinstance(own, LLM) and isinstance(default, LLM):
         return own.over(default)
-    if isinstance(own, LLM) and not (own.model or own.base_url or own.preset or own.embedded):
+    if isinstance(own, LLM) and not own.names_a_model:
         return default  # settings alone do not replace a model object
     return own or default

@@ -12,7 +12,7 @@ PROVIDERS = {"azure": "azure.ai.openai", "gemini": "gcp.gemini", "mistral": "mis
 
 
 def request_attributes(llm: LLM) -> dict[str, Any]:
-    provider = llm.preset or ("anthropic" if llm.api == "anthropic" else "openai")
+    provider = llm.provider or llm.preset or ("anthropic" if llm.api == "anthropic" else "openai")
     server = urlsplit(llm.base_url or "")
     return {
         "gen_ai.provider.name": "retinue" if llm.is_embedded else PROVIDERS.get(provider, provider),

@@ -26,6 +26,8 @@ class Entry:
 
 class Source(ABC):
     trust: Literal["once approved", "until changed", "always"] = "always"
+    needs_approval = False
+    """Whether a person must approve each call of any of its tools."""
 
     def __init__(self, name: str, scopes: Iterable[str] = ()) -> None:
         self.name = name

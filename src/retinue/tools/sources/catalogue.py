@@ -56,7 +56,15 @@ class Catalogue:
         source, own_name = self._origins[name], self.entries[name].name
         if own_name not in source.entries:  # Another run has refreshed the source meanwhile.
             raise ToolError(f"The tool '{name}' has been removed.")
-        return replace(source.tool(own_name), name=name), source, own_name
+        tool = source.tool(own_name)
+        # What the team file demands holds whether or not a plug-in has thought of it.
+        tool = replace(
+            tool,
+            name=name,
+            scopes=tool.scopes | source.scopes,
+            approval=source.needs_approval or tool.approval,
+        )
+        return tool, source, own_name
 
     def search(self, query: str, count: int, scopes: frozenset[str] | None = None) -> "list[Match]":
         """Blocks: the first search embeds every description that is not in the cache."""

@@ -83,11 +83,12 @@ def test_a_provider_answers_from_the_command_line():
 def test_a_scorer_takes_its_value_from_the_file_or_the_cases():
     Path("cases.csv").write_text("input,limit,short\none,1,9\none two three,9,9\n")
     Path("try.yaml").write_text(
-        "team: shop/team.yaml\ncases: cases.csv\n"
+        "team: shop/team.yaml\nvariants: {plain: {}}\ncases: cases.csv\n"
         "score: [short, {short: 1, name: fixed}, {short: {column: limit}, name: column}]"
     )
     done = retinue("experiment", "try.yaml", "--json")
-    means = json.loads(done.stdout)["variants"][0]["metrics"]
+    assert done.returncode == 0, done.stderr
+    means = json.loads(done.stdout)["variants"][0]["means"]
     assert [means[name]["mean"] for name in ("short", "fixed", "column")] == [1, 0, 0.5]
 
 

@@ -40,6 +40,69 @@ def test_a_package_beside_the_team_imports_itself(write, load):
     assert resolve(team.config.tools["price"].function)() == 3
 
 
+def test_import_module_agrees_with_the_import_statement(write):
+    for team in "ab":
+        write(f"{team}/helpers.py", f"NAME = '{team}'")
+        write(f"{team}/steps/one.py", "N = 1")
+        write(
+            f"{team}/tools.py",
+            """
+            import importlib.util
+            from importlib import import_module
+            import helpers
+            def name():
+                assert importlib.import_module("helpers") is helpers and importlib.util.find_spec("helpers")
+                assert import_module("steps.one") is import_module(".one", "steps")
+                return import_module("helpers").NAME
+            """,
+        )
+    first, second = resolve("a/tools.py:name"), resolve("b/tools.py:name")
+    assert (first(), second(), first()) == ("a", "b", "a")
+    assert "helpers" not in sys.modules
+
+
+def test_a_library_can_import_a_teams_file_by_name_and_sees_a_change(write):
+    write("shapes/__init__.py", "")
+    write(
+        "tools.py",
+        """
+        import pickle, pkgutil
+        def load():
+            found = pickle.loads(b"cshapes.flat\\nSquare\\n.")
+            from shapes.flat import Square
+            assert found is Square is pkgutil.resolve_name("shapes.flat:Square")
+            return found.side
+        """,
+    )
+    for side in (1, 22):
+        write("shapes/flat.py", f"class Square: side = {side}")
+        assert resolve("tools.py:load")() == side
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_spawned_pool_runs_a_teams_functions(write, method):
+    write("caf\u00e9 v1.2/helpers.py", "import dataclasses\n@dataclasses.dataclass\nclass Box: n: int")
+    write(
+        "caf\u00e9 v1.2/my.tools.py",
+        """
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+        from helpers import Box
+        def square(box): return Box(box.n ** 2)
+        def squares(method):
+            with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
+                return list(pool.map(square, [Box(2), Box(3)])) == [Box(4), Box(9)]
+        """,
+    )
+    assert resolve("caf\u00e9 v1.2/my.tools.py:squares")(method)
+
+
+def test_a_file_is_not_mistaken_for_a_package_of_its_name(write):
+    write("tools/__init__.py", "N = 1")
+    write("tools.py", "N = 2")
+    assert (resolve("tools/__init__.py:N"), resolve("tools.py:N")) == (1, 2)
+
+
 def test_a_file_named_like_a_standard_module_can_import_it(write):
     write("calendar.py", "import calendar\nleap = calendar.isleap(2028)")
     assert resolve("calendar.py:leap") is True

@@ -10,7 +10,7 @@ from typing import Self
 
 from retinue.auth.grants import is_loopback
 from retinue.auth.verifier import Verifier
-from retinue.config.code import Stamp, imported_files, resolve, stamp_of
+from retinue.config.code import resolve
 from retinue.config.folders import INSTRUCTIONS
 from retinue.config.load import TEAM_FILES, LoadedTeam, load_team
 from retinue.config.schema import TeamConfig
@@ -18,6 +18,7 @@ from retinue.errors import InputError, RetinueError
 from retinue.journal.open import open_store
 from retinue.run.runner import Runner
 from retinue.serve.problems import log
+from retinue.team_code import Stamp, imported_files, stamp_of
 
 POLL_SECONDS = 0.15
 RETRY_SECONDS = 2

@@ -5,8 +5,8 @@ from importlib import import_module
 import pytest
 
 PROMISED = {
-    "retinue": "Agent Context Discussion InputError ModelError Refusal Result RetinueError RunFailed Team "
-    "ToolError ToolResult",
+    "retinue": "Agent Context Discussion InputError ModelError Refusal Result RetinueError Retry RunFailed "
+    "Team ToolError ToolResult",
     "retinue.compat": "AgentConfig ConfigLoader DynamicAgent DynamicAgentSystem DynamicToolLoader "
     "SystemConfig",
     "retinue.dialogue": "Dialogue Group IllegalMove InProcess Keys Message Peer Protocol Trust WebSocket "

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from retinue.errors import InputError, ModelError, Refusal, RetinueError, ToolError
+from retinue.errors import InputError, ModelError, Refusal, RetinueError, Retry, ToolError
 from retinue.lazy import on_first_use
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ __all__ = [
     "Refusal",
     "Result",
     "RetinueError",
+    "Retry",
     "RunFailed",
     "Team",
     "ToolError",

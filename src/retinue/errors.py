@@ -32,6 +32,13 @@ class Refusal(RetinueError):
     """A hook, the gate or a service will not allow something."""
 
 
+class Retry(Refusal):
+    """Raised by a hook or tool to send the model back to try again, up to `limits.retries` times.
+
+    The model reads the message, so say what was wrong and what would be right.
+    """
+
+
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Wrap the imports of an optional dependency, so that its absence names the install line."""

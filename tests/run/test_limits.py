@@ -14,10 +14,9 @@ def test_the_defaults():
 
 
 async def test_a_run_takes_fifty_steps_at_most():
-    with ScriptedModel(*[call("again")] * 50) as model, pytest.raises(RunFailed, match="50 steps"):
-        await Team(agents=[Agent(name="a", tools=["again"])], tools={"again": lambda: ""}, llm=model).run(
-            "go"
-        )
+    model, tools = ScriptedModel(*[call("again")] * 50), {"again": lambda: "pending"}
+    with model, pytest.raises(RunFailed, match=r"50 steps .* the last 49 only repeated a call"):
+        await Team(agents=[Agent(name="a", tools=["again"])], tools=tools, llm=model).run("go")
 
 
 @pytest.mark.parametrize("session", [{"stop_on": "never said"}, {"policy": lambda discussion: "a"}])

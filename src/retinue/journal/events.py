@@ -171,6 +171,8 @@ class CallEnded(Event, tag="call_ended"):
     seconds: float = 0
     handoff: str | None = None
     load: list[str] = field(default_factory=list)
+    retry: bool = False
+    """The tool or a hook raised `Retry`."""
 
 
 @dataclass(kw_only=True)

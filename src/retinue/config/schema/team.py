@@ -51,7 +51,7 @@ CodeList = Annotated[list[Code], BeforeValidator(_listed, json_schema_input_type
 
 
 class Hooks(Section):
-    """Functions that return a replacement, return None to change nothing, or raise `Refusal`."""
+    """Functions that return a replacement, return None to change nothing, or raise `Refusal` or `Retry`."""
 
     input: CodeList = []
     """Called with the user's input and the context."""
@@ -98,6 +98,8 @@ class Limits(Section):
     """Input and output tokens together."""
     cost: PositiveFloat | None = None
     """US dollars, for models with a known price."""
+    retries: int = Field(default=3, ge=0)
+    """How often a model is sent back to try again: for its answer, for each tool, and when it repeats."""
     result_characters: int = Field(default=30_000, ge=100)
     """A longer tool result is cut, and the agent can read the rest in pieces."""
 

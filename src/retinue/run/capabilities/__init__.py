@@ -5,10 +5,11 @@ from retinue.journal.store import Store
 from retinue.run.capabilities.delegation import Delegation
 from retinue.run.capabilities.long_results import LongResults
 from retinue.run.core.capability import Capability
+from retinue.run.core.nudges import Nudges
 
 
 def capabilities_for(config: TeamConfig, store: Store) -> list[Capability]:
-    capabilities: list[Capability] = [LongResults()]
+    capabilities: list[Capability] = [Nudges(), LongResults()]
     if any(agent.delegates for agent in config.agents):
         capabilities.append(Delegation())
     if config.remote_agents:

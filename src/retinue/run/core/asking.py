@@ -20,6 +20,8 @@ _USABLE_ID = re.compile(r"\w[\w-]{0,39}", re.ASCII)
 async def ask_model(run: Run, turn: Turn) -> None:
     """Returns with no reply when there is reason to look at the turn again first."""
     agent = run.agent(turn)
+    for capability in run.team.capabilities:
+        await capability.before_request(run, turn)
     request, left_out = await _journaled_request(run, turn)
     if run.has_signal_for(turn):
         return

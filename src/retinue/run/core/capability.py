@@ -35,6 +35,9 @@ class Capability:
         """A tool that the agent may call although it was not among `tools`."""
         return None
 
+    async def before_request(self, run: "Run", turn: Turn) -> None:
+        """The model is about to be asked. This may record a message for it, or stop the run."""
+
     async def preamble(self, run: "Run", turn: Turn) -> Iterable[Message]:
         """Messages between the agent's instructions and the conversation. System ones join the former."""
         return ()
@@ -51,6 +54,9 @@ class Capability:
 
     async def revise_result(self, run: "Run", turn: Turn, result: CallEnded) -> None:
         """Change the result of a tool that ran, in place, before it is journaled."""
+
+    async def check_answer(self, run: "Run", turn: Turn, text: str) -> None:
+        """Raise `Retry` to send an answer back to the model. The output hooks have already seen it."""
 
     async def answered(self, run: "Run", turn: Turn) -> None:
         """The turn has its answer. A resumed run may repeat this, so key any write by run and turn."""

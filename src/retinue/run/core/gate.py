@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from retinue.errors import Refusal, ToolError
+from retinue.errors import Refusal, Retry, ToolError
 from retinue.journal.events import CallEnded, CallStarted, Outcome
 from retinue.run.core.approval import Denial, await_approval, person_tool
 from retinue.run.core.hooks import apply_hooks
@@ -143,11 +143,13 @@ async def _nested_call(run: Run, turn: Turn, call_id: str, name: str, arguments:
     if ended.outcome == "ok":
         content: Content = ended.content
         return content
-    raise (ToolError if ended.outcome == "error" else Refusal)(str(ended.content).partition(": ")[2])
+    kind = Retry if ended.retry else ToolError if ended.outcome == "error" else Refusal
+    raise kind(str(ended.content).partition(": ")[2])
 
 
 def _ended(run: Run, turn: Turn, call: CallState, result: ToolResult | ToolError | Refusal) -> CallEnded:
     outcome: Outcome = "ok"
+    retry = isinstance(result, Retry)
     if not isinstance(result, ToolResult):
         outcome = _outcome_of(result)
         result = ToolResult(f"{outcome.capitalize()}: {result}")
@@ -160,10 +162,11 @@ def _ended(run: Run, turn: Turn, call: CallState, result: ToolResult | ToolError
         outcome=outcome,
         handoff=result.handoff,
         load=list(result.load),
+        retry=retry,
     )
 
 
 def _outcome_of(error: ToolError | Refusal) -> Outcome:
-    if isinstance(error, ToolError):
+    if isinstance(error, ToolError | Retry):
         return "error"
     return "denied" if isinstance(error, Denial) else "refused"

@@ -13,6 +13,8 @@ def check_limits(run: Run, turn: Turn) -> None:
     if turn.root.steps >= limits.steps:
         path = [*turn.delegators, *turn.path]
         shown = " -> ".join(path if len(path) <= PATH_SHOWN else ["...", *path[-PATH_SHOWN:]])
+        if len(repeats := turn.progress.repeats) > 1:
+            shown += f"; the last {len(repeats)} only repeated a call, such as {repeats[-1][0].tool}"
         raise limit_reached("steps", f"{limits.steps} steps (path: {shown})")
     if state.input_tokens + state.output_tokens >= limits.tokens:
         raise limit_reached("tokens", f"{limits.tokens:,} tokens")

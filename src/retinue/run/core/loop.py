@@ -5,6 +5,7 @@ All progress is recorded as events, so the same code starts a turn and resumes o
 
 from functools import partial
 
+from retinue.errors import Retry
 from retinue.journal.events import Answered, HandedOff, MessageAdded, SignalHeeded
 from retinue.models.base import Message
 from retinue.run.core.asking import ask_model
@@ -12,10 +13,9 @@ from retinue.run.core.gate import pass_gate
 from retinue.run.core.halt import Failure, Halt, Waiting
 from retinue.run.core.hooks import apply_hooks, call_user_code
 from retinue.run.core.limits import check_limits
+from retinue.run.core.nudges import schema_nudge, send_back
 from retinue.run.core.run import Run
 from retinue.run.core.state import Turn
-
-MAX_CORRECTIONS = 3
 
 
 async def take_turn(run: Run, turn: Turn) -> Answered:
@@ -28,7 +28,11 @@ async def take_turn(run: Run, turn: Turn) -> Answered:
         elif run.has_signal_for(turn):
             _heed_signal(run, turn)
         elif turn.draft:
-            await _accept_or_correct(run, turn, turn.draft)
+            try:
+                await _accept(run, turn, turn.draft)
+            except Retry as retry:
+                run.record_variables()
+                send_back(run, turn, retry)
         else:
             check_limits(run, turn)
             await ask_model(run, turn)
@@ -37,21 +41,19 @@ async def take_turn(run: Run, turn: Turn) -> Answered:
     return turn.answer
 
 
-async def _accept_or_correct(run: Run, turn: Turn, draft: Message) -> None:
+async def _accept(run: Run, turn: Turn, draft: Message) -> None:
     text = draft["content"]
     if hooks := run.team.hooks.output:
         text = await apply_hooks(hooks, text, run.context(turn))
         if not isinstance(text, str):
             raise Failure(f"An output hook returned {text!r:.50}. Return text or None, or raise Refusal.")
         run.record_variables()
+    for capability in run.team.capabilities:
+        await capability.check_answer(run, turn, text)
     try:
         answer = run.answers.validated(turn, text)
     except ValueError as fault:
-        if turn.corrections >= MAX_CORRECTIONS:
-            raise Failure(f"{turn.agent} gave no answer that fits its output schema: {fault}") from None
-        correction = f"That answer does not fit the schema: {fault}. Answer again, with the JSON alone."
-        run.record(MessageAdded(turn=turn.id, message={"role": "user", "content": correction}))
-        return
+        raise schema_nudge(fault) from None
     for hook in run.team.hooks.answered:
         await call_user_code(hook, text, run.context(turn))
         run.record_variables()

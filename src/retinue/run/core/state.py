@@ -6,6 +6,7 @@ from typing import Any
 
 from retinue.journal import events as ev
 from retinue.models.base import Message
+from retinue.run.core.progress import Progress
 from retinue.run.core.sessions import Earlier
 from retinue.run.core.window import last_request_in
 
@@ -37,6 +38,8 @@ class Turn:
     """Where the latest user's message stands in `conversation`."""
     steps: int = 0
     corrections: int = 0
+    """How often an answer has been sent back."""
+    progress: Progress = field(default_factory=Progress)
     calls: list[CallState] = field(default_factory=list)
     """The calls of the last reply, until all have ended."""
     handoff: str | None = None
@@ -143,8 +146,10 @@ class RunState:
             case ev.MessageAdded():
                 turn = self.turns[event.turn]
                 turn.messages.append(event.message)
+                turn.corrections += event.source == "runtime" and turn.draft is not None
                 turn.draft, turn.last_request = None, last_request_in(turn.conversation)
-                turn.corrections += event.source == "runtime"
+                if event.source == "person":
+                    turn.progress.restart()
             case ev.ContextChanged():
                 self.context = {
                     k: v for k, v in self.context.items() if k not in event.removed
@@ -198,6 +203,7 @@ class RunState:
             turn.messages.append(
                 {"role": "tool", "tool_call_id": result.call, "tool_name": result.tool, "content": content}
             )
+        turn.progress.add([(call.arguments, call.ended) for call in turn.calls if call.ended])
         turn.calls = []
 
 

@@ -26,7 +26,9 @@ def tokens_in(message: Message) -> float:
 
 
 def last_request_in(messages: Sequence[Message]) -> int:
-    return next((i for i in reversed(range(len(messages))) if messages[i]["role"] == "user"), 0)
+    """Where the user's latest message stands. A nudge is not one."""
+    asked = (i for i in reversed(range(len(messages))) if messages[i]["role"] == "user")
+    return next((i for i in asked if "nudge" not in messages[i]), 0)
 
 
 def ranges_to_leave_out(

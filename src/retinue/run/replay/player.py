@@ -100,7 +100,7 @@ class Player(Capability, Executor):
         recorded = self._recording.state.calls[result.call].ended
         if recorded and not result.handoff and ev.DELEGATE_TURN + result.call not in run.state.turns:
             result.content, result.outcome = recorded.content, recorded.outcome
-            result.handoff, result.load = recorded.handoff, recorded.load
+            result.handoff, result.load, result.retry = recorded.handoff, recorded.load, recorded.retry
 
     async def decide(self, store: Store, result: Result) -> bool:
         """Decide as the person did. False where the recording itself ends in waiting."""

@@ -1,5 +1,6 @@
 """Writes out a schema's references, so that a model sees the whole shape."""
 
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
@@ -15,7 +16,12 @@ _DEFINITIONS = {"$defs", "definitions"}
 
 def arguments_schema(schema: dict[str, Any], document: dict[str, Any] | None = None) -> dict[str, Any]:
     """A foreign tool's schema as models need it. Raises `ValueError` if no call could be checked by it."""
-    whole = {"type": "object", "properties": {}} | inline_refs(schema, document)
+    return checked_arguments(inline_refs(schema, document))
+
+
+def checked_arguments(schema: dict[str, Any]) -> dict[str, Any]:
+    """Like `arguments_schema`, for a schema whose references are already written out."""
+    whole = {"type": "object", "properties": {}} | schema
     if whole["type"] not in ("object", ["object", "null"]):
         raise ValueError('the schema of the arguments must have "type": "object"')
     try:
@@ -25,11 +31,16 @@ def arguments_schema(schema: dict[str, Any], document: dict[str, Any] | None = N
     return whole | {"type": "object"}
 
 
-def inline_refs(schema: dict[str, Any], document: dict[str, Any] | None = None) -> dict[str, Any]:
+def inline_refs(
+    schema: dict[str, Any],
+    document: dict[str, Any] | None = None,
+    revise: Callable[[dict[str, Any], dict[str, Any]], dict[str, Any]] = lambda written, inlined: inlined,
+) -> dict[str, Any]:
     """Replace each local `$ref` by what it names in `document`, which defaults to the schema.
 
     Where a schema refers to itself, or past the limits, only the type remains.
     A remote reference is never fetched: it accepts any value.
+    `revise` gets each schema as it was written and as it is now, and returns what to keep.
     """
     root = schema if document is None else document
     references_left = MAX_REFERENCES
@@ -55,7 +66,7 @@ def inline_refs(schema: dict[str, Any], document: dict[str, Any] | None = None) 
                 expanded[key] = {name: expand(item, inside, depth + 1) for name, item in value.items()}
             elif key not in _DEFINITIONS:
                 expanded[key] = value if key in _PLAIN_DATA else expand(value, inside, depth + 1)
-        return _modernised(expanded)
+        return revise(node, _modernised(expanded))
 
     inlined: dict[str, Any] = expand(schema, ("#",), 0)
     return inlined
@@ -66,6 +77,8 @@ def _modernised(schema: dict[str, Any]) -> dict[str, Any]:
     if schema.get("nullable") is True and isinstance(schema.get("type"), str):
         del schema["nullable"]
         schema["type"] = [schema["type"], "null"]
+        if isinstance(schema.get("enum"), list) and None not in schema["enum"]:
+            schema["enum"] = [*schema["enum"], None]
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
             schema[flag] = schema.pop(bound)

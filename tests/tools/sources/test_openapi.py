@@ -46,7 +46,7 @@ def document():
                 "put": body("application/x-www-form-urlencoded", pet),
                 "patch": body("application/json", {"type": "array"}),
             },
-            "/photos": {"post": body("image/png", {})},
+            "/photos": {"post": {"parameters": [{"name": "size", "in": "body"}]}},
         },
     }
 
@@ -136,7 +136,7 @@ async def test_a_yaml_file_is_read_again_when_it_changes(shop):
 
 async def test_an_operation_that_cannot_be_called_is_reported(shop):
     [note] = await notes(team_with(shop.settings, "ok")[0])
-    assert "POST /photos is left out: its body is image/png" in note
+    assert "POST /photos is left out: the parameter 'size' is in 'body'" in note
 
 
 async def test_a_document_cannot_send_calls_to_another_host(shop, model_server):
@@ -148,12 +148,12 @@ async def test_a_document_cannot_send_calls_to_another_host(shop, model_server):
     ("text", "cause"),
     [
         ('{"swagger": "2.0"}', "Swagger 2"),
-        ("{ nope", "line 1"),
+        ('{"a": nope', "line 1"),
         ("a: [", "YAML"),
         ('{"openapi": "3.0.0", "paths": [1]}', "shape"),
         (json.dumps(document()), "Give `base_url`"),
-        ("#" * 10_000_001, "larger than 10,000,000 bytes"),
-        ("\n".join(f"l{n}: &l{n} [{f'*l{n - 1}, ' * 10 if n else 0}]" for n in range(7)), "50,000 values"),
+        ("[" * 201, "nested more than 200"),
+        ("\n".join(f"l{n}: &l{n} [{f'*l{n - 1}, ' * 10 if n else 0}]" for n in range(7)), "aliases"),
     ],
     ids=lambda value: value[:15],
 )

@@ -92,7 +92,9 @@ class OpenAPIDocument(ToolSource):
     url: Address | None = None
     """The document's address, in place of `file`."""
     base_url: Address | None = None
-    """Where calls go. The default is the document's first server."""
+    """Where calls go. The default is the document's own servers."""
+    credentials: dict[str, Text] = Field(default={}, repr=False)
+    """For each of the document's security schemes, by its name: the key, the token, or USER:PASSWORD."""
 
     @model_validator(mode="after")
     def _one_place(self) -> Self:

@@ -22,6 +22,7 @@ class Entry:
     scopes: frozenset[str] = frozenset()
     cost: float = 0
     """US dollars for one call."""
+    read_only: bool = False
 
 
 class Source(ABC):

@@ -69,6 +69,7 @@ class RemoteSource(Source):
             version=fingerprint(entry.description, entry.parameters),
             timeout=None,  # `_call` keeps the time, so that it can tell the other side to stop.
             fallback=self._settings.fallbacks.get(name),
+            read_only=entry.read_only,
         )
 
     def _bearer(self, context: Context, audience: str) -> Bearer | None:

@@ -1,40 +1,49 @@
 """An OpenAPI document, in a file or at an address, as a source of tools."""
 
 import asyncio
-import json
+import base64
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
+from urllib.request import url2pathname
 
-from aiohttp import ClientTimeout
+from multidict import CIMultiDict
 from yarl import URL
 
 from retinue.config.schema.discovery import OpenAPIDocument
 from retinue.errors import RetinueError, ToolError
-from retinue.tools.base import Context, Tool
-from retinue.tools.http import MAX_ANSWER_BYTES, Answer, send
+from retinue.tools.base import Content, Context, Tool
+from retinue.tools.http import Answer, send
 from retinue.tools.sources.base import Entry, TokenFor
-from retinue.tools.sources.openapi.operations import METHODS, Operation, followed, read_operation
+from retinue.tools.sources.openapi.api import API, MISSHAPEN, cause_of, read_api
+from retinue.tools.sources.openapi.document import MAX_DOCUMENT_BYTES, read_document
+from retinue.tools.sources.openapi.operations import Operation
+from retinue.tools.sources.openapi.styles import Parameter, essence, is_json
 from retinue.tools.sources.remote import RemoteSource
 
-SECONDS_TO_FETCH = 15
-_MISSHAPEN = (AttributeError, KeyError, TypeError, ValueError, RecursionError)
+SECONDS_TO_FETCH = 30
+
+_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_ALWAYS_SHOWN = ("Location", "Link")
+"""Where a new thing is, and where the next page is."""
+_NEVER_SHOWN = re.compile(r"access-control-|set-cookie|content-type|authorization")
 
 
 class OpenAPISource(RemoteSource):
+    api: API
+
     def __init__(
         self, name: str, settings: OpenAPIDocument, scopes: Iterable[str], token_for: TokenFor
     ) -> None:
         super().__init__(name, settings, scopes, token_for)
         self._document = settings
-        self._base_url = ""
-        self._operations: dict[str, Operation] = {}
-        self._read: tuple[str, list[str]] | None = None
-        """The text that the operations came from, and its faults."""
+        self._digests: dict[URL, int] = {}
+        """For each file that `api` was read from, a hash of its text."""
         self._file_stamp: tuple[int, int] | None = None
 
     async def refresh(self, context: Context) -> None:
@@ -47,117 +56,99 @@ class OpenAPISource(RemoteSource):
         await super().refresh(context)
 
     def tool(self, name: str) -> Tool:
-        return replace(super().tool(name), idempotent=self._operations[name].method in ("GET", "HEAD"))
+        return replace(super().tool(name), idempotent=self.entries[name].read_only)
 
     async def _list(self, context: Context) -> tuple[dict[str, Entry], list[str]]:
         file = self._document.file
         place = f"The OpenAPI document '{self.name}'" + (f" ({file})" if file else "")
         try:
-            text = _read_file(file) if file else await self._fetch(context)
-            if self._read is None or text != self._read[0]:
-                self._base_url, self._operations, faults = await asyncio.to_thread(self._understand, text)
-                self._read = text, [f"{place}: {fault}" for fault in faults]
-        except (RetinueError, OSError, *_MISSHAPEN) as error:
-            raise ToolError(f"{place} cannot be used: {_cause(error)}") from None
+            await self._read_if_changed(context)
+        except (RetinueError, OSError, *MISSHAPEN) as error:
+            raise ToolError(f"{place} cannot be used: {cause_of(error)}") from None
         entries = {
-            name: Entry(name, operation.description, operation.parameters, self.scopes)
-            for name, operation in self._operations.items()
+            name: Entry(name, each.description, each.schema, self.scopes, read_only=each.is_read_only)
+            for name, each in self.api.operations.items()
         }
-        return entries, self._read[1]
+        return entries, [f"{place}: {fault}" for fault in self.api.faults]
 
-    async def _fetch(self, context: Context) -> str:
-        url = URL(str(self._document.url))
+    async def _read_if_changed(self, context: Context) -> None:
+        file, texts = self._document.file, {}
+        load = _read_file if file else partial(self._fetch, context)
+
+        async def read(address: URL) -> str:
+            if address not in texts:
+                texts[address] = await load(address)
+            return texts[address]
+
+        with suppress(RetinueError, OSError):  # A file that has gone may no longer be needed.
+            if self._digests and self._digests == {each: hash(await read(each)) for each in self._digests}:
+                return
+        address = URL(file.absolute().as_uri() if file else str(self._document.url))
+        document = await read_document(address, read)
+        self.api = await asyncio.to_thread(read_api, document, self._document)
+        self._digests = {each: hash(text) for each, text in texts.items()}
+
+    async def _fetch(self, context: Context, url: URL) -> str:
         base_url = self._document.base_url or str(url.origin())
         # The credentials are the service's. A document that is kept elsewhere is fetched without them.
         is_the_service = URL(base_url).origin() == url.origin()
         answer = await send(
             "GET",
             url,
-            bearer=self._bearer(context, self._base_url or base_url) if is_the_service else None,
+            bearer=self._bearer(context, base_url) if is_the_service else None,
             headers=self._document.headers if is_the_service else None,
-            timeout=ClientTimeout(SECONDS_TO_FETCH),
+            seconds=SECONDS_TO_FETCH,
+            max_bytes=MAX_DOCUMENT_BYTES,
         )
-        return _checked(answer)
+        return _checked(answer).text
 
-    def _understand(self, text: str) -> tuple[str, dict[str, Operation], list[str]]:
-        document = _parse(text)
-        if not isinstance(document, dict) or not str(document.get("openapi")).startswith("3"):
-            raise ValueError("it has no `openapi: 3.x`. A Swagger 2 document must be converted first.")
-        operations: dict[str, Operation] = {}
-        faults = []
-        for path, item in (document.get("paths") or {}).items():
-            for method in METHODS if path.startswith("/") else ():
-                try:
-                    if method in (found := followed(document, item)):
-                        operation = read_operation(document, path, method, found)
-                        if operations.setdefault(operation.name, operation) is not operation:
-                            raise ValueError(f"another operation is already named '{operation.name}'")
-                except _MISSHAPEN as error:
-                    faults.append(f"{method.upper()} {path} is left out: {_cause(error)}")
-        return (self._document.base_url or self._first_server(document)).rstrip("/"), operations, faults
-
-    def _first_server(self, document: dict[str, Any]) -> str:
-        server = (document.get("servers") or [{"url": "/"}])[0]
-        written = re.sub(r"{(.+?)}", lambda name: str(server["variables"][name[1]]["default"]), server["url"])
-        fetched_from = URL(self._document.url or "")
-        address = fetched_from.join(URL(written))
-        if address.scheme not in ("http", "https"):
-            raise ValueError("it names no server. Give `base_url`.")
-        # Otherwise whoever serves the document could aim the calls, and the credentials, anywhere.
-        if self._document.url and address.origin() != fetched_from.origin():
-            raise ValueError(f"it sends calls to another host. To allow that, write `base_url: {address}`.")
-        return str(address)
-
-    async def _call(self, name: str, arguments: dict[str, Any], context: Context) -> str:
-        operation = self._operations[name]
-        path, request = operation.request(arguments)
-        own = {header.lower() for header in self._document.headers}
-        headers = {
-            header: value for header, value in request.pop("headers").items() if header.lower() not in own
-        }
+    async def _call(self, name: str, arguments: dict[str, Any], context: Context) -> Content:
+        operation, security = self.api.operations[name], self.api.security
+        keys = {each: security.value(each, self._document.credentials[each]) for each in operation.schemes}
+        own = [(security.parameter(each), value) for each, value in keys.items()]
+        own += [(Parameter.of("header", key, {}), value) for key, value in self._document.headers.items()]
+        request = operation.request(arguments, own)
+        request.headers.setdefault("Idempotency-Key", quote(context.idempotency_key, safe=":/"))
         answer = await send(
             operation.method,
-            URL(str(URL(self._base_url)).rstrip("/") + quote(path, safe="/%:,@=;$"), encoded=True),
-            bearer=self._bearer(context, self._base_url),
-            headers={"Idempotency-Key": quote(context.idempotency_key, safe=":/")}
-            | headers
-            | self._document.headers,
-            timeout=ClientTimeout(self._document.timeout),
-            **request,
+            request.url,
+            bearer=None if self._document.credentials else self._bearer(context, operation.server),
+            headers=request.headers,
+            data=request.data,
+            seconds=self._document.timeout,
         )
-        return _checked(answer) or f"Done ({answer.status})."
+        return _content(_checked(answer), operation)
 
 
-def _checked(answer: Answer) -> str:
+def _checked(answer: Answer) -> Answer:
     if not answer.ok:
         raise ToolError(f"The service answered {answer.status}: {answer.reason}")
-    return answer.text
+    return answer
 
 
-def _read_file(file: Path) -> str:
-    if file.stat().st_size > MAX_ANSWER_BYTES:
-        raise ValueError(f"it is larger than {MAX_ANSWER_BYTES:,} bytes.")
-    return file.read_text(encoding="utf-8-sig")
+def _content(answer: Answer, operation: Operation) -> Content:
+    """The answer for the model: its body, then the headers that the document declares for it."""
+    headers = CIMultiDict(answer.headers)
+    media_type = essence(headers.get("Content-Type", ""))
+    names = {name.lower(): name for name in (*_ALWAYS_SHOWN, *operation.answer_headers)}
+    shown = [
+        f"{name}: {headers[name]}"
+        for key, name in names.items()
+        if name in headers and not _NEVER_SHOWN.match(key)
+    ]
+    if media_type in _PICTURES and answer.body:
+        url = f"data:{media_type};base64,{base64.b64encode(answer.body).decode()}"
+        text = "\n".join(["An image.", *shown])
+        return [{"type": "text", "text": text}, {"type": "image_url", "image_url": {"url": url}}]
+    text = answer.text
+    is_text = answer.charset or media_type.startswith("text/") or is_json(media_type)
+    if not is_text and ("\0" in text or "\ufffd" in text):
+        text = f"[{len(answer.body):,} bytes of {media_type or 'data'}, which cannot be shown as text]"
+    return "\n".join([text or f"Done ({answer.status}).", *shown])
 
 
-def _parse(text: str) -> Any:
-    if text.lstrip().startswith("{"):
-        return json.loads(text)
-    from retinue.config.faults import Place
-    from retinue.config.reader import parse
-
-    return parse(text, Place(Path("document")), []).plain()
-
-
-def _cause(error: Exception) -> str:
-    match error:
-        case UnicodeDecodeError():
-            return "it is not UTF-8 text. Save it as UTF-8."
-        case OSError():
-            return f"{error.strerror}."
-        case KeyError():
-            return f"{error} is missing."
-        case AttributeError() | TypeError() | RecursionError():
-            return f"it does not have the shape that OpenAPI sets ({error})."
-        case _:
-            return str(error)
+async def _read_file(address: URL) -> str:
+    file = Path(url2pathname(address.raw_path))
+    if file.stat().st_size > MAX_DOCUMENT_BYTES:
+        raise ValueError(f"{file.name} is larger than {MAX_DOCUMENT_BYTES:,} bytes.")
+    return await asyncio.to_thread(file.read_text, encoding="utf-8-sig")

@@ -3,12 +3,14 @@
 from collections.abc import Collection
 
 from retinue.config.report import Report
-from retinue.config.schema import Agent, TeamConfig
+from retinue.config.schema import LLM, Agent, TeamConfig
 from retinue.config.schema.discovery import LOAD_TOOL, SCRIPT_TOOL, SEARCH_TOOL
 from retinue.config.schema.services import OAuthClient, OAuthService
 from retinue.config.schema.serving import RUN_SCOPE
 from retinue.config.templates import syntax_error
 from retinue.config.tool_checks import check_tools
+
+_OF_A_CONNECTION = {"api", "api_key", "headers", "options", "quirks", "tool_calling"}
 
 
 def check_team(team: TeamConfig, report: Report) -> None:
@@ -20,6 +22,7 @@ def check_team(team: TeamConfig, report: Report) -> None:
         _check_known(agent.handoffs, names, here.under("handoffs"))
         _check_known(agent.delegates, delegates, here.under("delegates"))
         _check_prompt(agent, here)
+        _check_settings_for_an_object(agent, team, here.under("llm"))
     if team.database.path and team.database.url:
         report.fault("Give either `path` or `url`, not both.", "database")
     if team.session.policy and team.session.turn_order:
@@ -63,6 +66,14 @@ def _check_prompt(agent: Agent, report: Report) -> None:
             "{{ name }}, and put other double braces between {% raw %} and {% endraw %}.",
             "system_prompt",
         )
+
+
+def _check_settings_for_an_object(agent: Agent, team: TeamConfig, report: Report) -> None:
+    if isinstance(agent.llm, LLM) and not agent.llm.names_a_model and not isinstance(team.llm, LLM):
+        for key in sorted(agent.llm.model_fields_set & _OF_A_CONNECTION):
+            report.warn(
+                "This has no effect, since the team's model is an object. Set it on that object.", key
+            )
 
 
 def _check_callers(team: TeamConfig, report: Report) -> None:

@@ -12,7 +12,7 @@ from retinue.config.faults import Place, shown
 from retinue.config.files import absolute, missing
 from retinue.config.folders import fold_folders
 from retinue.config.report import Report
-from retinue.config.schema import TeamConfig
+from retinue.config.schema import Agent, TeamConfig
 from retinue.config.secrets import find_secrets
 from retinue.config.shapes import shape_of
 from retinue.config.tree import Node, conform, drop_unsaid, from_data
@@ -78,6 +78,19 @@ def build_team(**keys: Any) -> LoadedTeam:
     report = Report()
     _start(from_data(keys, Place(), is_literal=True), report)
     return _finish(report, None)
+
+
+def with_folder(agent: Agent) -> Agent:
+    """An agent from outside any team, with its `folder` read as a member's is."""
+    if agent.folder is None:
+        return agent
+    report = Report()
+    _start(from_data({"agents": [agent]}, Place(), is_literal=True), report)
+    fold_folders(report)
+    drop_unsaid(report.root)
+    read = validate(TeamConfig, report, settle_all(report.root, report)).agents[0]
+    report.raise_faults()
+    return agent.model_copy(update={"folder": None, "system_prompt": read.system_prompt, "llm": read.llm})
 
 
 def team_file(given: str | os.PathLike[str]) -> Path:

@@ -4,18 +4,20 @@ from retinue.config.entry_points import MODEL_PROVIDERS
 from retinue.config.schema.llm import LLM
 from retinue.errors import InputError
 from retinue.models.base import Model
+from retinue.models.given import WithSettings
 from retinue.models.prices import ListPrice, OwnPrice
 from retinue.models.retries import Retrying, WithFallbacks
 from retinue.models.wire import WireModel
 from retinue.models.wire.toolmode import AutoToolCalling
 
 
-def open_model(llm: LLM, *, needs_price: bool = False) -> Model:
+def open_model(llm: LLM, *, needs_price: bool = False, given: Model | None = None) -> Model:
     """Nothing is contacted or loaded until the first request. Keep it: it learns about its server.
 
-    With `needs_price`, a model behind an unknown address is priced by its name.
+    With `needs_price`, a model behind an unknown address is priced by its name. `given` is a model
+    that the program made, which stands wherever the settings name none.
     """
-    models = [_open_one(choice, needs_price) for choice in with_fallbacks(llm)]
+    models = [_open_one(choice, needs_price, given) for choice in with_fallbacks(llm)]
     return WithFallbacks(models) if llm.fallbacks else models[0]
 
 
@@ -27,8 +29,8 @@ def with_fallbacks(llm: LLM) -> list[LLM]:
     return choices
 
 
-def _open_one(llm: LLM, needs_price: bool) -> Model:
-    wire = _from_provider(llm)
+def _open_one(llm: LLM, needs_price: bool, given: Model | None) -> Model:
+    wire = _from_provider(llm) if given is None or llm.names_a_model else WithSettings(given, llm)
     if llm.is_embedded or not isinstance(wire, WireModel):
         model = Retrying(wire if llm.is_embedded else _with_tool_calling(wire, llm), llm.retries)
         return OwnPrice(model, llm.price) if llm.price else model

@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
-import retinue
 from retinue.tools.base import Context
 
 if sys.version_info >= (3, 14):
@@ -51,7 +50,7 @@ class CallableInfo:
         holder = SimpleNamespace(__annotations__={"hint": annotation})
         module = getattr(self._layers[-1], "__globals__", {})
         names: dict[str, Any] = {}
-        undefined = []
+        undefined: list[str] = []
         while True:
             try:
                 return get_type_hints(holder, module, names, include_extras=True)["hint"], undefined
@@ -65,7 +64,10 @@ class CallableInfo:
     @cached_property
     def _nearby_names(self) -> dict[str, Any]:
         """What a postponed annotation may mean besides its module's names, such as a local class."""
-        names: dict[str, Any] = {"Context": Context, "retinue": retinue}  # imported under TYPE_CHECKING
+        names: dict[str, Any] = {
+            "Context": Context,
+            "retinue": sys.modules["retinue"],
+        }  # imported under TYPE_CHECKING
         inner = self._layers[-1]
         scope = getattr(inner, "__qualname__", "").rpartition(".<locals>.")[0]
         frame = inspect.currentframe()

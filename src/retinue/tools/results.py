@@ -137,7 +137,7 @@ class ResultReader:
             return self._pandas(value, depth)
         if (opened := _opened(value)) is not _CLOSED:
             return self._data(opened, depth)
-        if kind.__str__ is not object.__str__:
+        if inspect.getattr_static(kind, "__str__") is not object.__str__:
             if _is_whole(text := str(value), kind):
                 return self._data(text, depth)
         elif hasattr(kind, "keys") and hasattr(kind, "__getitem__") and isinstance(value, Sequence):

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from inspect import Parameter
-from typing import Annotated, Any, NotRequired, get_args, get_origin
+from types import GenericAlias
+from typing import Annotated, Any, NotRequired, cast, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
@@ -115,8 +116,11 @@ class Signature:
             elif parameter.kind is parameter.VAR_POSITIONAL:
                 if is_typed or not takes_any_keyword:  # A bare (*args, **kwargs) only passes things on.
                     yield Parameter(
-                        parameter.name, parameter.KEYWORD_ONLY, default=_LEFT_OUT, annotation=list[hint]
-                    )  # type: ignore[valid-type]
+                        parameter.name,
+                        parameter.KEYWORD_ONLY,
+                        default=_LEFT_OUT,
+                        annotation=GenericAlias(list, hint),
+                    )
             elif parameter.kind is parameter.VAR_KEYWORD and get_origin(hint) is Unpack:
                 yield from _keys_of(get_args(hint)[0])
             else:
@@ -158,9 +162,9 @@ class Signature:
         self, parameters: list[Parameter], notes: dict[str, str]
     ) -> tuple[TypeAdapter[Any], dict[str, Any]]:
         fields = dict(_field(parameter, notes.get(parameter.name)) for parameter in parameters)
-        arguments: Any = TypedDict("Arguments", fields)  # type: ignore[misc]
+        arguments = cast(Any, TypedDict)("Arguments", fields)
         arguments.__pydantic_config__ = ConfigDict(extra="forbid")
-        adapter = TypeAdapter[Any](self._function if self._is_model else arguments)
+        adapter = TypeAdapter[Any](cast(Any, self._function) if self._is_model else arguments)
         schema = inline_refs(adapter.json_schema(schema_generator=_ForModels))
         schema.pop("title", None)
         schema.pop("description", None)
@@ -197,7 +201,7 @@ def schema_failure(error: Exception) -> str:
 def _keys_of(keywords: Any) -> Iterator[Parameter]:
     """The parameters that `**keywords: Unpack[Keys]` stands for."""
     for name, hint in get_type_hints(keywords, include_extras=True).items():
-        is_optional = get_origin(hint) is NotRequired or name not in keywords.__required_keys__
+        is_optional = cast(Any, get_origin(hint)) is NotRequired or name not in keywords.__required_keys__
         yield Parameter(
             name,
             Parameter.KEYWORD_ONLY,

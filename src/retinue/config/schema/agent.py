@@ -31,8 +31,18 @@ def _or_live_object(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     return value if callable(value) else validate(value)
 
 
+class AgentMention(str):
+    """The name of an agent that was given as an object, which need not be in any team."""
+
+    agent: "Agent"
+
+
 def _name_of_agent(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-    return validate(value.name if isinstance(value, Agent) else value)
+    if not isinstance(value, Agent):
+        return value if isinstance(value, AgentMention) else validate(value)
+    name = AgentMention(value.name)
+    name.agent = value
+    return name
 
 
 def _output_schema(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from retinue.config.schema import TeamConfig
 from retinue.journal.store import Store
+from retinue.run.capabilities.chains import Chains
 from retinue.run.capabilities.delegation import Delegation
 from retinue.run.capabilities.long_results import LongResults
 from retinue.run.core.capability import Capability
@@ -10,7 +11,11 @@ from retinue.run.core.nudges import Nudges
 
 def capabilities_for(config: TeamConfig, store: Store) -> list[Capability]:
     capabilities: list[Capability] = [Nudges(), LongResults()]
-    if any(agent.delegates for agent in config.agents):
+    # A function may return an agent that the file knows nothing of.
+    may_get_guests = bool(config.tools or config.tool_sources) or any(
+        callable(tool) for agent in config.agents for tool in agent.tools
+    )
+    if may_get_guests or any(agent.delegates for agent in config.agents):
         capabilities.append(Delegation())
     if config.remote_agents:
         from retinue.run.capabilities.remote_agents import RemoteAgents
@@ -30,9 +35,7 @@ def capabilities_for(config: TeamConfig, store: Store) -> list[Capability]:
 
         sourced = SourcedTools(config, store)
         capabilities += [sourced, Discovery(config, sourced)]
-    if any(agent.chain_tools for agent in config.agents):
-        from retinue.run.capabilities.chains import Chains
-
+    if may_get_guests or any(agent.chain_tools for agent in config.agents):
         capabilities.append(Chains())
     if config.telemetry:
         from retinue.run.telemetry.export import Tracing

@@ -10,7 +10,6 @@ from retinue.run.core.capability import Capability
 from retinue.run.core.run import Run
 from retinue.run.core.state import Turn
 from retinue.tools.base import Content, Context, Tool, one_text_argument
-from retinue.tools.chains import run_script
 
 _DESCRIPTION = (
     "Use several tools in one step, with a short Python script. Call a tool as a function with named "
@@ -32,6 +31,8 @@ class Chains(Capability):
 
 
 async def _run(agent: AgentRuntime, arguments: dict[str, Any], context: Context) -> str:
+    from retinue.tools.chains import run_script
+
     async def call_tool(name: str, named: dict[str, Any]) -> Content:
         if name == SCRIPT_TOOL or (name in agent.tools and agent.tools[name].is_handoff):
             raise Refusal("A script cannot call this. Call it directly.")

@@ -23,19 +23,21 @@ REQUEST = {
 
 class Delegation(Capability):
     async def tools(self, run: Run, turn: Turn) -> list[Tool]:
-        delegates = run.agent(turn).config.delegates
+        delegates = [
+            run.guests.get(name) or run.team.agents.get(name) for name in run.agent(turn).config.delegates
+        ]
         return [
             Tool(
-                name=DELEGATION_PREFIX + name,
-                description=f"Ask {name} and get its answer. {run.team.agents[name].config.role}".strip(),
+                name=DELEGATION_PREFIX + agent.name,
+                description=f"Ask {agent.name} and get its answer. {agent.config.role}".strip(),
                 parameters=REQUEST,
-                run=partial(_ask, run, turn, name),
+                run=partial(_ask, run, turn, agent.name),
                 idempotent=True,  # running it again continues the delegate's turn from the journal
                 timeout=None,
-                examples=tuple(run.team.agents[name].config.examples),
+                examples=tuple(agent.config.examples),
             )
-            for name in delegates
-            if name in run.team.agents
+            for agent in delegates
+            if agent
         ]
 
 

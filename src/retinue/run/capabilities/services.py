@@ -39,14 +39,16 @@ class ServiceTools(Capability):
 
     async def tools(self, run: Run, turn: Turn) -> list[Tool]:
         listed = [name for name in run.agent(turn).config.tool_names if name in self._config.tool_services]
+        return [await self._tool(run, turn, name) for name in listed]
+
+    async def fallback(self, run: Run, turn: Turn, name: str) -> Tool | None:
+        return await self._tool(run, turn, name) if name in self._config.tool_services else None
+
+    async def _tool(self, run: Run, turn: Turn, name: str) -> Tool:
         described = self._described
-        for name in listed:
-            if name not in described or time.monotonic() > described[name][1]:
-                described[name] = (
-                    await self._describe(run, turn, name),
-                    time.monotonic() + DESCRIPTION_SECONDS,
-                )
-        return [described[name][0] for name in listed]
+        if name not in described or time.monotonic() > described[name][1]:
+            described[name] = await self._describe(run, turn, name), time.monotonic() + DESCRIPTION_SECONDS
+        return described[name][0]
 
     async def _describe(self, run: Run, turn: Turn, name: str) -> Tool:
         entry = self._config.tool_services[name]

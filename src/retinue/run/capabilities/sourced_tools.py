@@ -43,14 +43,11 @@ class SourcedTools(Capability):
         )
 
     async def find(self, run: Run, turn: Turn, name: str) -> Tool | None:
-        """A declared fallback need not be listed too. And a listed tool that is broken says why."""
-        is_fallback = any(
-            call.tool == name and call.id.endswith(".fallback") and not call.ended
-            for call in run.state.calls.values()
-        )
-        if is_fallback or name in self._listed(run, turn):
-            return await self.look_up(run, turn, name)
-        return None
+        """A listed tool that is broken says why."""
+        return await self.look_up(run, turn, name) if name in self._listed(run, turn) else None
+
+    async def fallback(self, run: Run, turn: Turn, name: str) -> Tool | None:
+        return await self.look_up(run, turn, name)
 
     async def preamble(self, run: Run, turn: Turn) -> list[Message]:
         """A model that is not told of an outage makes the answer up."""

@@ -25,25 +25,23 @@ class AgentRuntime:
         self.scopes = frozenset(agent.oauth_scopes)
         self.output = None if agent.output_schema in (None, {}) else OutputShape(agent.output_schema)
         self._team = team
-        self._choice: LLM | Model = _laid_over(agent.llm, team.llm)
-        self.llm = self._choice if isinstance(self._choice, LLM) else LLM()
+        self._given, self.llm = _model_and_settings(agent.llm, team.llm)
         self.tools = {tool.name: tool for tool in self._own_tools()}
         self.refused_window: int | None = None
         """A smaller window, learned from a server that refused a prompt as too long."""
 
     @cached_property
     def model(self) -> Model:
-        if not isinstance(self._choice, LLM):
-            return self._choice
+        if self._given is not None and not self.llm.model_fields_set:
+            return self._given
         from retinue.models.connect import open_model
 
-        return open_model(self._choice, needs_price=self._team.limits.cost is not None)
+        return open_model(self.llm, needs_price=self._team.limits.cost is not None, given=self._given)
 
     @property
     def has_small_model(self) -> bool:
-        choice = self._choice
-        return isinstance(choice, LLM) and (
-            choice.is_embedded or choice.tool_calling in ("text", "constrained")
+        return self._given is None and (
+            self.llm.is_embedded or self.llm.tool_calling in ("text", "constrained")
         )
 
     @property
@@ -70,17 +68,19 @@ class AgentRuntime:
     def _own_tools(self) -> list[Tool]:
         tools = []
         for name, listed in zip(self.config.tool_names, self.config.tools, strict=True):
-            if callable(listed):
-                tools.append(function_tool(name, FunctionTool(function=listed)))
-            elif name in self._team.tools:
-                tools.append(function_tool(name, self._team.tools[name]))
+            declared = self._team.tools.get(name)
+            if callable(listed) and not (declared and resolve(declared.function) == listed):
+                declared = FunctionTool(function=listed)
+            if declared:
+                tools.append(function_tool(name, declared))
         agents = {agent.name: agent for agent in self._team.agents}
         return tools + [handoff_tool(agents[name]) for name in self.config.handoffs if name in agents]
 
 
-def _laid_over(own: LLM | Model | None, default: LLM | Model) -> LLM | Model:
-    if isinstance(own, LLM) and isinstance(default, LLM):
-        return own.over(default)
-    if isinstance(own, LLM) and not own.names_a_model:
-        return default  # settings alone do not replace a model object
-    return own or default
+def _model_and_settings(own: LLM | Model | None, default: LLM | Model) -> tuple[Model | None, LLM]:
+    """The model if it was given as an object, and the settings in effect."""
+    if not isinstance(own, LLM | None):
+        return own, LLM()
+    if isinstance(default, LLM):
+        return None, own.over(default) if own else default
+    return (None, own) if own and own.names_a_model else (default, own or LLM())

@@ -38,6 +38,10 @@ class Capability:
     async def before_request(self, run: "Run", turn: Turn) -> None:
         """The model is about to be asked. This may record a message for it, or stop the run."""
 
+    async def fallback(self, run: "Run", turn: Turn, name: str) -> Tool | None:
+        """A tool that another names as its fallback, and that the agent therefore need not list."""
+        return None
+
     async def preamble(self, run: "Run", turn: Turn) -> Iterable[Message]:
         """Messages between the agent's instructions and the conversation. System ones join the former."""
         return ()

@@ -15,10 +15,13 @@ from retinue.run.core.run import Run
 from retinue.run.core.state import CallState, Turn
 from retinue.run.core.tool_results import as_result
 from retinue.tools.base import Content, Context, Tool, ToolResult
+from retinue.tools.functions import function_tool
 from retinue.tools.results import as_content
 
 NAMES_SHOWN = 40
 MAX_NESTING = 16
+FALLBACK = ".fallback"
+"""Ends the id of a call to a fallback. No id that a model chose has a dot."""
 
 
 async def offered_tools(run: Run, turn: Turn) -> list[Tool]:
@@ -61,6 +64,8 @@ async def _admit(run: Run, turn: Turn, call: CallState) -> tuple[Tool, dict[str,
     tool = (await _known_tools(run, turn)).get(call.tool)
     for capability in run.team.capabilities:
         tool = tool or await capability.find(run, turn, call.tool)
+    if tool is None and call.id.endswith(FALLBACK):
+        tool = await _unlisted_fallback(run, turn, call.tool)
     if tool is None:
         names = ", ".join(tool.name for tool in (await offered_tools(run, turn))[:NAMES_SHOWN])
         remedy = f"Your tools are: {names}." if names else "You have no tools, so answer without one."
@@ -73,6 +78,15 @@ async def _admit(run: Run, turn: Turn, call: CallState) -> tuple[Tool, dict[str,
         changed = await apply_hooks(hooks, dict(arguments), run.context(turn, call.id), tool=tool.name)
         arguments = tool.check(changed)
     return tool, arguments
+
+
+async def _unlisted_fallback(run: Run, turn: Turn, name: str) -> Tool | None:
+    if declared := run.team.config.tools.get(name):
+        return function_tool(name, declared)
+    for capability in run.team.capabilities:
+        if tool := await capability.fallback(run, turn, name):
+            return tool
+    return None
 
 
 async def _execute(run: Run, turn: Turn, call: CallState, tool: Tool, arguments: dict[str, Any]) -> CallEnded:
@@ -116,7 +130,7 @@ async def _invoke(
         if tool.fallback is None:
             raise
         try:
-            return await _nested_call(run, turn, f"{call.id}.fallback", tool.fallback, arguments)
+            return await _nested_call(run, turn, call.id + FALLBACK, tool.fallback, arguments)
         except (ToolError, Refusal) as second:
             raise ToolError(f"{error} Its fallback, {tool.fallback}, failed too: {second}") from error
 
@@ -125,13 +139,17 @@ def _context_for(run: Run, turn: Turn, call: CallState) -> Context:
     context = run.context(turn, call.id)
     context.approved = call.decision is not None
     numbers = count(1)
-    context.call = lambda name, arguments: _nested_call(
-        run, turn, f"{call.id}.{next(numbers)}", name, arguments
-    )
+
+    async def content_of(call_id: str, name: str, arguments: dict[str, Any]) -> Content:
+        return (await _nested_call(run, turn, call_id, name, arguments)).content
+
+    context.call = lambda name, arguments: content_of(f"{call.id}.{next(numbers)}", name, arguments)
     return context
 
 
-async def _nested_call(run: Run, turn: Turn, call_id: str, name: str, arguments: dict[str, Any]) -> Content:
+async def _nested_call(
+    run: Run, turn: Turn, call_id: str, name: str, arguments: dict[str, Any]
+) -> ToolResult:
     """A call that a tool makes. Its id is the same on every attempt, so a finished one is not repeated."""
     if call_id.count(".") > MAX_NESTING:
         raise ToolError(f"Tools have called each other {MAX_NESTING} deep.")
@@ -141,8 +159,7 @@ async def _nested_call(run: Run, turn: Turn, call_id: str, name: str, arguments:
     call.arguments = arguments
     ended = call.ended or await pass_gate(run, turn, call)
     if ended.outcome == "ok":
-        content: Content = ended.content
-        return content
+        return ToolResult(ended.content, ended.handoff, tuple(ended.load))
     kind = Retry if ended.retry else ToolError if ended.outcome == "error" else Refusal
     raise kind(str(ended.content).partition(": ")[2])
 

@@ -86,7 +86,7 @@ def _model(cls: Any, parts: Any) -> Any:
 
 
 def _dataclass(cls: type, parts: Any) -> Any:
-    built = object.__new__(cls)
+    built: Any = object.__new__(cls)
     for name, value in parts[0].items():
         object.__setattr__(built, name, value)
     return built

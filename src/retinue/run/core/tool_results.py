@@ -4,7 +4,7 @@ from typing import Any
 
 from retinue.config.schema import Agent
 from retinue.errors import ToolError
-from retinue.run.core.agent_runtime import AgentRuntime
+from retinue.run.core.guests import admit_guest
 from retinue.run.core.handoffs import handoff_to
 from retinue.run.core.run import Run
 from retinue.tools.base import ToolResult
@@ -13,8 +13,7 @@ from retinue.tools.results import as_content
 
 def as_result(run: Run, value: Any) -> ToolResult:
     if isinstance(value, Agent):
-        if value.name not in run.team.agents:
-            run.guests[value.name] = AgentRuntime(value, run.team.config)
+        admit_guest(run, value)
         return handoff_to(value.name)
     if not isinstance(value, ToolResult):
         return ToolResult(as_content(value))

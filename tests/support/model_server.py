@@ -16,6 +16,8 @@ class ModelServer:
 
     def __init__(self):
         self.requests = []
+        self.piece_size = 0
+        """With a size, streamed text comes in pieces of that many characters."""
         self.otherwise = None
         self._replies = deque()
         self._http = _Server(("127.0.0.1", 0), _Handler)
@@ -72,8 +74,12 @@ class _Handler(BaseHTTPRequestHandler):
         usage = {"prompt_tokens": len(raw) // 4, "completion_tokens": 5}
         reply = {"id": "reply", "created": 0, "model": body.get("model"), "usage": usage}
         if body.get("stream"):
-            chunk = json.dumps(reply | {"choices": [choice | {"delta": message}]})
-            return self._send(200, "text/event-stream", f"data: {chunk}\n\ndata: [DONE]\n\n")
+            text, size = message.get("content"), self.server.owner.piece_size
+            pieces = [text[at : at + size] for at in range(0, len(text), size)] if text and size else [text]
+            choices = [{"index": 0, "delta": {"content": piece}} for piece in pieces[:-1]]
+            choices.append(choice | {"delta": message | {"content": pieces[-1]}})
+            chunks = [*(json.dumps(reply | {"choices": [each]}) for each in choices), "[DONE]"]
+            return self._send(200, "text/event-stream", "".join(f"data: {chunk}\n\n" for chunk in chunks))
         return self._send(
             200, "application/json", json.dumps(reply | {"choices": [choice | {"message": message}]})
         )

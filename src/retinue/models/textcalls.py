@@ -4,8 +4,10 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
+
+from pydantic_core import from_json
 
 from retinue.models.base import Call, ToolSpec
 from retinue.models.failures import BadCall
@@ -142,6 +144,19 @@ def _bare_calls(text: str, tools: dict[str, ToolSpec]) -> list[Call]:
         calls += map(_call, items)
         position = _skip_space(text, end + text.startswith((";", ","), end))
     return calls if position == len(text) else []
+
+
+def may_become_calls(start: str, tools: Collection[str]) -> bool:
+    """Whether JSON that is still being written may yet turn out to be calls of these tools."""
+    opening = _OPENING_FENCE.match(start)
+    try:
+        value = from_json(start[opening.end() if opening else 0 :], allow_partial=True)
+    except ValueError:
+        return True
+    item = next(map(_unwrapped, _listed(value)), {})
+    if not isinstance(item, dict) or not item.keys() <= _CALL_KEYS:
+        return False
+    return "name" not in item or str(item["name"]) in tools
 
 
 def _listed(value: Any) -> list[Any]:

@@ -1,9 +1,11 @@
 """Lets a streamed answer through as it comes, and holds back what may be reasoning or a call."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
-from retinue.models.textcalls import BRACKET_MARKER, CALL_MARKERS, REASONING_TAGS
+from retinue.models.textcalls import BRACKET_MARKER, CALL_MARKERS, REASONING_TAGS, may_become_calls
+
+MAX_UNDECIDED = 10_000
 
 _BARE_CALL = re.compile(r"(?:```\w*\s*)?(?:\{|\[\s*\{|(?<=\s)[<\[])")
 _NOT_YET_KNOWN = re.compile(r"`{1,2}|(?:```\w{0,12}\s{0,12})?(?:\[\s{0,12})?")
@@ -11,9 +13,20 @@ _NOT_YET_KNOWN = re.compile(r"`{1,2}|(?:```\w{0,12}\s{0,12})?(?:\[\s{0,12})?")
 
 class VisibleText:
     def __init__(
-        self, show: Callable[[str], None], *, calls: bool, brackets: bool = False, in_reasoning: bool = False
+        self,
+        show: Callable[[str], None],
+        *,
+        calls: bool,
+        brackets: bool = False,
+        in_reasoning: bool = False,
+        json_unless_calling: Collection[str] = (),
     ) -> None:
-        """`in_reasoning` is for a chat template that opens the reasoning block itself."""
+        """`in_reasoning` is for a chat template that opens the reasoning block itself.
+
+        Where the answer is JSON, it looks like a call at first. It is let through once it is
+        plainly no call of the tools in `json_unless_calling`.
+        """
+        self._tools = json_unless_calling
         self._show = show
         self._calls = calls
         self._markers = (
@@ -66,7 +79,10 @@ class VisibleText:
                 break
         if any(tag.startswith(text) for tag in REASONING_TAGS):
             return False
-        self._holding = self._calls and bool(_BARE_CALL.match(text))
+        looks_like_a_call = self._calls and bool(_BARE_CALL.match(text))
+        if looks_like_a_call and self._tools and len(text) < MAX_UNDECIDED:
+            return not may_become_calls(text, self._tools)
+        self._holding = looks_like_a_call
         return not self._holding and not (self._calls and _NOT_YET_KNOWN.fullmatch(text))
 
     def _release(self) -> None:

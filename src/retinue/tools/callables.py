@@ -39,7 +39,7 @@ class CallableInfo:
         for layer in self._layers:
             is_function = inspect.isroutine(layer) or isinstance(layer, partial)
             text = inspect.getdoc(layer) if inspect.isroutine(layer) else layer.__doc__
-            if isinstance(text, str) and text not in (partial.__doc__, *_STOCK_DOCSTRINGS):
+            if isinstance(text, str) and inspect.cleandoc(text) not in _STOCK_DOCSTRINGS:
                 texts.append(inspect.cleandoc(text))
                 if is_function or hasattr(layer, "__wrapped__"):
                     break
@@ -95,7 +95,7 @@ def is_context(hint: Any) -> bool:
     return isinstance(origin or hint, type) and issubclass(origin or hint, Context)
 
 
-_STOCK_DOCSTRINGS = (object.__init__.__doc__, type.__call__.__doc__)
+_STOCK_DOCSTRINGS = {inspect.getdoc(stock) for stock in (partial, object.__init__, type.__call__)}
 
 
 def _layers(function: Any) -> list[Any]:

@@ -1,7 +1,8 @@
 """The two ways of prompting for calls that work on any server: as free text, and under a JSON Schema."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -25,6 +26,7 @@ _FREE = (
     "If no tool is needed, just answer. Once you have a tool's result, answer from it: never repeat a call."
 )
 _FORCED = "You must call a tool now."
+_ANSWER_OPENS = re.compile(r'\s*\{\s*"answer"\s*:\s*(?=[\[{])')
 
 
 def with_prompted_tools(model: Model, mode: Literal["text", "constrained"]) -> Model:
@@ -66,7 +68,10 @@ class _PromptedTools(Wrapper):
         return await self._as_text(plain, tools, forced)
 
     async def _as_text(self, request: Request, tools: Sequence[ToolSpec], forced: bool) -> Reply:
-        visible = request.on_text and VisibleText(request.on_text, calls=True, brackets=True)
+        names = [tool.name for tool in tools if request.output_schema]
+        visible = request.on_text and VisibleText(
+            request.on_text, calls=True, brackets=True, json_unless_calling=names
+        )
         on_text = visible.feed if visible else None
         reply = await self.model.complete(replace(request, output_schema=None, on_text=on_text))
         try:
@@ -87,14 +92,33 @@ class _PromptedTools(Wrapper):
             "response_format": {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         }
         extra = constraint | (request.extra or {})
-        reply = await self.model.complete(replace(request, output_schema=None, on_text=None, extra=extra))
+        visible = request.on_text and VisibleText(request.on_text, calls=False)
+        on_text = _TypedAnswer(visible.feed).feed if visible and request.output_schema else None
+        reply = await self.model.complete(replace(request, output_schema=None, on_text=on_text, extra=extra))
         try:
             _take_calls_or_answer(reply, tools)
         except BrokenReply as fault:
+            if visible:
+                visible.abandon()
             raise _unusable(fault, reply) from None
-        if request.on_text and reply.text:
-            request.on_text(reply.text)
+        if visible:
+            visible.finish(reply.text)
         return reply
+
+
+class _TypedAnswer:
+    """Passes on the object or list in `{"answer": ...}` as it is written."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show, self._held, self._has_begun = show, "", False
+
+    def feed(self, piece: str) -> None:
+        self._held += piece
+        if not self._has_begun and (opening := _ANSWER_OPENS.match(self._held)):
+            self._held, self._has_begun = self._held[opening.end() :], True
+        if self._has_begun and (sure := self._held.rstrip("} \n\r\t")):  # The last brace is not the answer's.
+            self._held = self._held[len(sure) :]
+            self._show(sure)
 
 
 def _as_turns(messages: Sequence[Message]) -> list[Message]:
@@ -121,7 +145,10 @@ def _take_calls_or_answer(reply: Reply, tools: Sequence[ToolSpec]) -> None:
         written = None
     match written:
         case {"answer": answer} if not written.get("tool_calls"):
-            reply.text = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
+            if len(written) == 1 and (opening := _ANSWER_OPENS.match(reply.text)):
+                reply.text = reply.text[opening.end() :].rstrip()[:-1].rstrip()  # as it was streamed
+            else:
+                reply.text = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
         case {"tool_calls": list(calls)}:
             reply.text = f"<tool_call>{json.dumps(calls)}</tool_call>"
             _take_calls(reply, tools)

@@ -12,6 +12,7 @@ from retinue.config.schema.llm import LLM
 from retinue.errors import ModelError
 from retinue.models.base import Reply, Request
 from retinue.models.failures import BrokenReply, Declined, MissingCall, RequestFailed
+from retinue.models.names import Aliases
 from retinue.models.presets import TEMPLATE_OPENS_REASONING
 from retinue.models.visible import VisibleText
 from retinue.models.wire.adaptation import Adapted
@@ -155,7 +156,13 @@ class WireModel:
     def _visible(self, request: Request) -> VisibleText | None:
         if request.on_text is None:
             return None
-        return VisibleText(request.on_text, calls=bool(request.tools), in_reasoning=self._opens_reasoning)
+        names = [tool.name for tool in request.tools if request.output_schema]
+        return VisibleText(
+            request.on_text,
+            calls=bool(request.tools),
+            in_reasoning=self._opens_reasoning,
+            json_unless_calling={*names, *map(Aliases(request.tools).sent, names)},
+        )
 
     async def _receive(self, attempt: _Attempt, draft: Draft) -> Reply:
         reader: Reader = attempt.api.Reader(draft)

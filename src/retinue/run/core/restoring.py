@@ -37,7 +37,7 @@ class Restorer:
             return node
         if not isinstance(kind := node.get("type"), str):  # fields or choices, by name
             return {name: self._stripped(part) for name, part in node.items()}
-        if any(map(node.get, ("serialization", "serialization_exclude", "serialization_exclude_if"))):
+        if any(map(node.get, ("serialization_exclude", "serialization_exclude_if"))) or _may_lose(node):
             self.is_exact = False
         if node.get("post_init") or node.get("custom_init") or kind == "function-plain":
             self.is_exact = False
@@ -67,6 +67,14 @@ def _is_pydantics(function: Any) -> bool:
     """Pydantic makes some types, such as paths, with validators of its own."""
     module = getattr(getattr(function, "func", function), "__module__", None) or ""
     return isinstance(function, type) or (module.startswith("pydantic.") and not module.endswith("_v1"))
+
+
+def _may_lose(node: dict[str, Any]) -> bool:
+    """Whether a value is written in a way that cannot be read back: the user's own, or a secret's stars."""
+    write = node.get("serialization", {}).get("function")
+    return bool(write) and (
+        not _is_pydantics(write) or "secret" in getattr(write, "__qualname__", "").lower()
+    )
 
 
 def _allowing_extras(fields: dict[str, Any]) -> dict[str, Any]:

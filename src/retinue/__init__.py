@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from retinue.config.schema import Agent
     from retinue.run.core.result import Result, RunFailed
     from retinue.run.flows.rounds import Discussion
+    from retinue.run.flows.workflow.branches import StepError
+    from retinue.run.flows.workflow.steps import Workflow
     from retinue.run.team import Team
     from retinue.tools.base import Context, ToolResult
 
@@ -23,9 +25,11 @@ __all__ = [
     "RetinueError",
     "Retry",
     "RunFailed",
+    "StepError",
     "Team",
     "ToolError",
     "ToolResult",
+    "Workflow",
 ]
 
 _HOMES = {
@@ -34,8 +38,10 @@ _HOMES = {
     "Discussion": ".run.flows.rounds",
     "Result": ".run.core.result",
     "RunFailed": ".run.core.result",
+    "StepError": ".run.flows.workflow.branches",
     "Team": ".run.team",
     "ToolResult": ".tools.base",
+    "Workflow": ".run.flows.workflow.steps",
 }
 
 __getattr__ = on_first_use(__name__, _HOMES)

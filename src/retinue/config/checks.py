@@ -9,6 +9,7 @@ from retinue.config.schema.services import OAuthClient, OAuthService
 from retinue.config.schema.serving import RUN_SCOPE
 from retinue.config.templates import syntax_error
 from retinue.config.tool_checks import check_tools
+from retinue.config.workflow_checks import check_workflow
 
 _OF_A_CONNECTION = {"api", "api_key", "headers", "options", "quirks", "tool_calling"}
 
@@ -28,6 +29,7 @@ def check_team(team: TeamConfig, report: Report) -> None:
     if team.session.policy and team.session.turn_order:
         report.fault("A policy decides who speaks. Remove it, or `turn_order`.", "session", "policy")
     check_tools(team, report)
+    check_workflow(team, report)
     if team.broker and not team.database.url:
         report.fault("Workers share their journal through PostgreSQL. Set `database.url` as well.", "broker")
     _check_callers(team, report.under("serve"))

@@ -14,6 +14,7 @@ from retinue.config.files import absolute
 from retinue.config.reader import parse, read
 from retinue.config.report import Report
 from retinue.config.schema import Agent, Database
+from retinue.config.step_overlays import merge_steps
 from retinue.config.tree import MAX_DEPTH, Node, conform, from_data
 
 _PROMPT_KEYS = {"system_prompt", "prompt_function", "folder"}
@@ -86,9 +87,12 @@ def apply(overlay: Node, report: Report) -> None:
     if overlay.is_scalar:
         report.fault_at(overlay, "An overlay is a partial team file, or a list of agents.")
         return
-    _list_agents(overlay)
+    _list_by_name(overlay.child("agents"))
+    _list_by_name(overlay.child("workflow"))
     overlay = conform(overlay, team.shape)
     only, agents = overlay.entries.pop("only", None), overlay.entries.pop("agents", None)
+    if team.items_at("workflow") and overlay.items_at("workflow"):
+        merge_steps(overlay.entries.pop("workflow"), report, _merge)
     _merge(team, overlay)
     if agents and agents.value is not None:
         _merge_agents(agents, report)
@@ -96,13 +100,12 @@ def apply(overlay: Node, report: Report) -> None:
         _keep_only(only, report)
 
 
-def _list_agents(overlay: Node) -> None:
+def _list_by_name(named: Node | None) -> None:
     """`agents: {editor: {...}}`, which is how `--set` spells it, means `agents: [{name: editor, ...}]`."""
-    agents = overlay.child("agents")
-    if agents and agents.entries and not any(entry.is_scalar for entry in agents.entries.values()):
-        for name, agent in agents.entries.items():
-            agent.entries.setdefault("name", Node(name, agent.place, name))
-        agents.value = list(agents.entries.values())
+    if named and named.entries and not any(entry.is_scalar for entry in named.entries.values()):
+        for name, entry in named.entries.items():
+            entry.entries.setdefault("name", Node(name, entry.place, name))
+        named.value = list(named.entries.values())
 
 
 def _merge(base: Node, overlay: Node) -> None:

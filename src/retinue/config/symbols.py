@@ -1,6 +1,7 @@
 """Checks that `file.py:name` exists, without running the file."""
 
 import ast
+import inspect
 import sys
 import warnings
 from collections.abc import Iterator
@@ -8,12 +9,14 @@ from functools import lru_cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from retinue.config.faults import shown, suggest
 from retinue.config.files import absolute, missing
 from retinue.errors import InputError
 
 _DEFINES_ANYTHING = {"*", "__getattr__"}
+_PLAIN_HINTS = {"", "str", "int", "float", "bool", "list", "dict"}
 
 
 def locate(code: str, folder: Path) -> str:
@@ -32,6 +35,48 @@ def locate(code: str, folder: Path) -> str:
         raise InputError(missing("file", path))
     _check_name(path, name.partition(".")[0])
     return f"{path}:{name}"
+
+
+def is_async(code: Any) -> bool | None:
+    """Whether a function is `async def`. None if only running its file could tell."""
+    if inspect.isfunction(code):
+        return inspect.iscoroutinefunction(code) or (None if code.__name__ == "<lambda>" else False)
+    definition = _plain_definition(code)
+    return isinstance(definition, ast.AsyncFunctionDef) if definition else None
+
+
+def keywords_of(code: Any) -> dict[str, bool] | None:
+    """A tool's arguments, and whether each is required. None if only running its file could tell."""
+    definition = _plain_definition(code)
+    if definition is None or definition.args.kwarg:
+        return None
+    arguments, found = definition.args, {}
+    positional = [*arguments.posonlyargs, *arguments.args]
+    defaults = [None] * (len(positional) - len(arguments.defaults)) + arguments.defaults
+    for each, default in zip(
+        positional + arguments.kwonlyargs, defaults + arguments.kw_defaults, strict=True
+    ):
+        hint = ast.unparse(each.annotation) if each.annotation else ""
+        if "alias" in hint or (default and "alias" in ast.unparse(default)):
+            return None
+        if "Context" not in hint and each.arg != "context_variables":
+            # A type of the user's own may be an alias that stands for the context, or holds a default.
+            found[each.arg] = default is None and hint.partition("[")[0] in _PLAIN_HINTS
+    return found
+
+
+def _plain_definition(code: Any) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+    """The function that `file.py:name` stands for, if it is defined once and has no decorator."""
+    file, _, name = code.rpartition(":") if isinstance(code, str) else ("", "", "")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(Path(file).read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return None
+    match [statement for statement in module.body if name in _bound_names(statement)]:
+        case [ast.FunctionDef(decorator_list=[]) | ast.AsyncFunctionDef(decorator_list=[]) as definition]:
+            return definition
+    return None
 
 
 def _is_file(path: Path) -> bool:

@@ -26,7 +26,7 @@ def render(template: str, variables: Mapping[str, Any]) -> str:
         return template
     from minijinja import TemplateError
 
-    source = _protected(template)
+    source = protected(template)
     try:
         return _environment().render_str(source, None, **variables)
     except TemplateError as error:
@@ -43,7 +43,7 @@ def syntax_error(template: str) -> tuple[int, str] | None:
     from minijinja import Environment, TemplateError
 
     try:
-        Environment().add_template("prompt", _protected(template))
+        Environment().add_template("prompt", protected(template))
     except TemplateError as error:
         return error.line or 1, error.detail or error.kind
     return None
@@ -56,7 +56,7 @@ _RAW_OR_STRAY = re.compile(
 )
 
 
-def _protected(template: str) -> str:
+def protected(template: str) -> str:
     """Keep Markdown's `{#anchor}` and doubled JSON, `{{"a": 1}}`, from being read as template syntax."""
     return _RAW_OR_STRAY.sub(lambda found: found["raw"] or f"{{{{ '{found[0]}' }}}}", template)
 

@@ -9,7 +9,10 @@ from pydantic_core import from_json, to_json
 Status = Literal["queued", "running", "waiting", "interrupted", "completed", "failed", "cancelled"]
 Outcome = Literal["ok", "error", "refused", "denied"]
 WaitReason = Literal["approval", "unknown_outcome", "question"]
+StepKind = Literal["agent", "tool", "ask", "call", "group", "for_each"]
 
+STEP_TURN = "step:"
+"""The turn of a workflow's step, and the call of a tool step, are named by this and the step's id."""
 DELEGATE_TURN = "for-"
 """A delegate's turn is named by this and the id of the call that asked it."""
 
@@ -27,6 +30,8 @@ class Event:
     """Seconds since 1970."""
     turn: str = ""
     """The turn that it belongs to. Delegates and parallel speakers each have their own."""
+    step: str = ""
+    """The id of the workflow step that it belongs to. It includes the item: `notes/3/researcher`."""
 
     def __init_subclass__(cls, tag: str) -> None:
         cls.type = tag
@@ -203,6 +208,51 @@ class Answered(Event, tag="answered"):
     def value(self) -> Any:
         """The answer as JSON if it has a schema, even if that is null; or else its text."""
         return self.text if self.output is None and not self.checked_by else self.output
+
+
+@dataclass(kw_only=True)
+class StepBegan(Event, tag="step_began"):
+    """A workflow takes a step. A second one with the same id replaces a failed step that was changed."""
+
+    name: str
+    kind: StepKind
+    parent: str = ""
+    """The id of the step that it is inside."""
+    item: str | None = None
+    """Which of the parent's items it is for, from 1, or `fallback`."""
+    request: str = ""
+    """A digest of what it was given, by which a resumed run notices a changed workflow."""
+    after: str = ""
+    """In Python: the step that its task took before it. `order` counts the steps that follow that one."""
+    order: int = 0
+
+
+@dataclass(kw_only=True)
+class StepEnded(Event, tag="step_ended"):
+    value: Any = None
+
+
+@dataclass(kw_only=True)
+class StepFailed(Event, tag="step_failed"):
+    error: str
+    will_retry: bool = False
+    can_continue: bool = False
+    """Whether another try goes on with the same turn."""
+
+
+@dataclass(kw_only=True)
+class StepReopened(Event, tag="step_reopened"):
+    """Nothing caught the step's failure, so a resumed run tries it again."""
+
+
+@dataclass(kw_only=True)
+class FlowEnded(Event, tag="flow_ended"):
+    """A workflow or a discussion in rounds is over."""
+
+    reason: str | None = None
+    """Why the rounds ended: `max_turns`, `stop_on`, `stop_when` or `policy`."""
+    answer: str | None = None
+    """A workflow's output as text, which is all that it adds to a session."""
 
 
 @dataclass(kw_only=True)

@@ -53,7 +53,7 @@ def _attribute_docstrings(section: type) -> Iterator[tuple[str, str]]:
         for statements in pairwise(ast.walk(ast.parse(inspect.getsource(section)))):
             match statements:
                 case ast.AnnAssign(target=ast.Name(key)), ast.Expr(ast.Constant(str(note))):
-                    yield key, inspect.cleandoc(note)
+                    yield key.removesuffix("_"), inspect.cleandoc(note)
 
 
 def _code(value: Any) -> Any:

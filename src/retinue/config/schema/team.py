@@ -14,6 +14,7 @@ from retinue.config.schema.llm import LLM
 from retinue.config.schema.services import MemoryService, OAuthService, ToolService
 from retinue.config.schema.serving import RemoteAgent, Serve
 from retinue.config.schema.telemetry import Telemetry
+from retinue.config.schema.workflow import WorkflowChoice
 
 
 class FunctionTool(Section):
@@ -91,7 +92,7 @@ class Session(Section):
 
 class Limits(Section):
     steps: PositiveInt = 50
-    """Model calls in a run; in rounds, in one contribution."""
+    """Model calls in a run; in rounds or a workflow, in one contribution or step."""
     seconds: PositiveFloat = 3600
     """Working time. Waiting for a person does not count."""
     tokens: PositiveInt = 2_000_000
@@ -131,6 +132,8 @@ class TeamConfig(Section):
     """Functions that inspect, change or refuse what passes."""
     session: Session = Field(default_factory=Session)
     """Who speaks when."""
+    workflow: WorkflowChoice | None = None
+    """Fixed steps around the agents: a list of steps, or an async function as FILE.py:NAME."""
     limits: Limits = Field(default_factory=Limits)
     """What one run may use."""
     database: Database = Field(default_factory=Database)

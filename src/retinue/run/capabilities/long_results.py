@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from retinue.errors import ToolError
-from retinue.journal.events import CallEnded
+from retinue.journal.events import STEP_TURN, CallEnded
 from retinue.journal.store import Store, UnknownRun
 from retinue.run.core.capability import Capability
 from retinue.run.core.run import Run
@@ -37,8 +37,9 @@ class LongResults(Capability):
         return _reader(run, turn) if name == READER else None
 
     async def revise_result(self, run: Run, turn: Turn, result: CallEnded) -> None:
-        is_for_another_tool = "." in result.call  # A script is handed the whole result, to reduce it.
-        if is_for_another_tool or result.tool == READER:
+        # A script or a workflow is handed the whole result, to reduce it.
+        is_for_code = "." in result.call or result.call.startswith(STEP_TURN)
+        if is_for_code or result.tool == READER:
             return
         if isinstance(result.content, str):
             result.content = await _cut(run, turn, result, result.content)

@@ -23,6 +23,8 @@ class Answers:
     ) -> None:
         self._team, self._state, self._guests = team, state, guests
         self._values: dict[str, Any] = {}
+        self.shapes: dict[str, OutputShape] = {}
+        """By turn, a type that a flow asks for in place of the agent's own."""
         self.asked = team.asked_types.get(state.started.run_id)
         """What the caller asked for with `output=`. Where that type is not at hand, its JSON Schema."""
         if self.asked is None and (schema := state.started.output_schema) is not None:
@@ -32,6 +34,8 @@ class Answers:
         """What the turn's answer must be."""
         if self.asked and turn.id in (MAIN_TURN, OUTPUT_TURN):
             return self.asked
+        if turn.id in self.shapes:
+            return self.shapes[turn.id]
         agent = self._guests.get(turn.agent) or self._team.agents.get(turn.agent)
         return agent.output if agent else None
 

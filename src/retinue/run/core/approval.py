@@ -96,7 +96,7 @@ async def decide(
             at=time.time(), call="", approved=approved, result=result, reason=reason, by=by
         )
         decisions = [
-            replace(decision, seq=seq, turn=asked.turn, call=asked.call)
+            replace(decision, seq=seq, turn=asked.turn, step=asked.step, call=asked.call)
             for seq, asked in enumerate(chosen, start=state.seq + 1)
         ]
         await store.append(lease, decisions, sync=True)

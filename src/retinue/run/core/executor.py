@@ -38,6 +38,10 @@ class Executor:
                 ) from None
             raise ToolError(f"{type(error).__name__}: {error}") from error
 
+    async def run_code(self, step_id: str, work: Job, variables: dict[str, Any]) -> Any:
+        """Run a workflow's step of plain code. A replay gives its recorded value instead."""
+        return await work()
+
 
 def _is_being_cancelled() -> bool:
     """As against a tool that merely awaited a cancelled task of its own."""

@@ -22,3 +22,11 @@ class Waiting(Halt):
 class Failure(Halt):
     def __init__(self, reason: str) -> None:
         super().__init__("failed", reason)
+
+
+class LimitReached(Failure):
+    """`key` says which of the team's `limits`."""
+
+    def __init__(self, key: str, reason: str) -> None:
+        super().__init__(reason)
+        self.key = key

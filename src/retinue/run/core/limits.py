@@ -1,6 +1,6 @@
 """The limits on a run, each of which says that it was the one."""
 
-from retinue.run.core.halt import Failure
+from retinue.run.core.halt import LimitReached
 from retinue.run.core.run import Run
 from retinue.run.core.state import Turn
 
@@ -22,5 +22,6 @@ def check_limits(run: Run, turn: Turn) -> None:
         raise limit_reached("cost", f"${limits.cost:g} in cost")
 
 
-def limit_reached(key: str, amount: str) -> Failure:
-    return Failure(f"The run reached its limit of {amount}. To go on, resume it with a higher limits.{key}.")
+def limit_reached(key: str, amount: str) -> LimitReached:
+    remedy = f"To go on, resume it with a higher limits.{key}."
+    return LimitReached(key, f"The run reached its limit of {amount}. {remedy}")

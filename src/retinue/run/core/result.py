@@ -37,6 +37,10 @@ class Result:
     context: dict[str, Any] = field(default_factory=dict)
     truncated: bool = False
     """The answer ended at `max_tokens`."""
+    steps: dict[str, Any] = field(default_factory=dict)
+    """By name, the last value of each finished step of a workflow, as JSON. Inside `for_each`, a list."""
+    stop_reason: str | None = None
+    """Why the rounds ended: `max_turns`, `stop_on`, `stop_when` or `policy`."""
 
     def to_dict(self) -> dict[str, Any]:
         """As `retinue run --json` prints it."""
@@ -57,11 +61,28 @@ class RunFailed(RetinueError):
 def messages_of(state: RunState) -> list[Message]:
     turns = state.top_turns
     request = [{"role": "user", "content": state.started.input}] if state.started.input else []
+    if state.workflow:  # Its steps are its own business.
+        answer = state.flow_ended and state.flow_ended.answer
+        return request + ([{"role": "assistant", "content": answer, "sender": state.agent}] if answer else [])
     added = ((turn, turn.messages[len(turn.began.messages) :]) for turn in turns)
     # A draft is not an answer yet: a hook may have refused it.
     return request + [
         message for turn, messages in added for message in messages if message is not turn.draft
     ]
+
+
+def step_values(state: RunState) -> dict[str, Any]:
+    items: dict[str, tuple[int, ...]] = {"": ()}
+    by_name: dict[str, dict[tuple[int, ...], Any]] = {}
+    for step in state.workflow.values():
+        item = step.began.item or ""
+        items[step.id] = items[step.began.parent] + ((int(item),) if item.isdigit() else ())
+        if step.ended:
+            by_name.setdefault(step.name, {})[items[step.id]] = step.ended.value
+    return {
+        name: values[()] if () in values else [values[place] for place in sorted(values)]
+        for name, values in by_name.items()
+    }
 
 
 def result_of(state: RunState) -> Result:
@@ -78,4 +99,6 @@ def result_of(state: RunState) -> Result:
         error=stopped.error if stopped else None,
         context=state.context,
         truncated=bool(messages) and "truncated" in messages[-1],
+        steps=step_values(state),
+        stop_reason=state.flow_ended.reason if state.flow_ended else None,
     )

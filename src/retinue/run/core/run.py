@@ -53,6 +53,8 @@ class Run:
     def record(self, event: Event) -> None:
         """Add an event to the state now, and to the journal at the next commit."""
         event.seq, event.at = self.state.seq + 1, self.clock()
+        if self.state.workflow:
+            event.step = self.state.step_of(event)
         self.state.apply(event)
         self._unsaved.append(event)
 

@@ -69,6 +69,48 @@ class Turn:
         return (*self.parent.delegators, self.parent.agent) if self.parent else ()
 
 
+@dataclass(slots=True, eq=False)
+class StepState:
+    """A step of a workflow."""
+
+    began: ev.StepBegan
+    ended: ev.StepEnded | None = None
+    failed: ev.StepFailed | None = None
+    """Its last try failed. It may have ended all the same, through its fallback."""
+    failures: int = 0
+    attempts_used_up: int = 0
+    """The turns or calls that cannot be continued."""
+    is_reopened: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.began.step
+
+    @property
+    def name(self) -> str:
+        return self.began.name
+
+    @property
+    def is_group(self) -> bool:
+        return self.began.kind in ("group", "for_each")
+
+    @property
+    def may_change(self) -> bool:
+        """Nothing has been built on it, so a resumed run may ask for something else in its place."""
+        return not self.ended and (self.is_reopened or (self.is_group and self.failed is not None))
+
+    def apply(self, event: ev.StepEnded | ev.StepFailed | ev.StepReopened) -> None:
+        match event:
+            case ev.StepEnded():
+                self.ended = event
+            case ev.StepFailed():
+                self.failures += 1
+                self.attempts_used_up += not event.can_continue
+                self.failed, self.is_reopened = None if event.will_retry else event, False
+            case ev.StepReopened():
+                self.failed, self.failures, self.is_reopened = None, 0, True
+
+
 class RunState:
     def __init__(self, started: ev.RunStarted, earlier: Earlier) -> None:
         self.started = started
@@ -79,6 +121,9 @@ class RunState:
         self.context = earlier.context | started.context
         self.turns: dict[str, Turn] = {}
         self.calls: dict[str, CallState] = {}
+        self.workflow: dict[str, StepState] = {}
+        """A workflow's steps, by id."""
+        self.flow_ended: ev.FlowEnded | None = None
         self.stopped: ev.RunStopped | None = None
         self.seq = self.steps = self.input_tokens = self.output_tokens = self.signals_heeded = 0
         self.cost: float | None = None
@@ -103,6 +148,11 @@ class RunState:
     def agent(self) -> str:
         """Who holds the conversation. Empty until the first turn has begun."""
         return turns[-1].agent if (turns := self.top_turns) else ""
+
+    def step_of(self, event: ev.Event) -> str:
+        """The workflow step whose turn an event is in. A delegate's turn is in its asker's step."""
+        turn = self.turns.get(event.parent or "" if isinstance(event, ev.TurnBegan) else event.turn)
+        return turn.began.step if turn else event.step
 
     def apply(self, event: ev.Event) -> None:
         if self._working_since and not isinstance(event, ev.RunResumed | ev.CallDecided):
@@ -154,6 +204,14 @@ class RunState:
                 self.context = {
                     k: v for k, v in self.context.items() if k not in event.removed
                 } | event.values
+            case ev.StepBegan():
+                replaced = self.workflow.get(event.step)
+                used_up = replaced.attempts_used_up + 1 if replaced else 0
+                self.workflow[event.step] = StepState(event, attempts_used_up=used_up)
+            case ev.StepEnded() | ev.StepFailed() | ev.StepReopened():
+                self.workflow[event.step].apply(event)
+            case ev.FlowEnded():
+                self.flow_ended = event
             case ev.MemorySummarised():
                 self._spent(event)
             case ev.SignalHeeded():

@@ -7,7 +7,7 @@ from typing import Any
 
 from retinue.config.code import resolve
 from retinue.config.schema import Session
-from retinue.journal.events import Answered, TurnBegan
+from retinue.journal.events import Answered, FlowEnded, TurnBegan
 from retinue.models.base import Message
 from retinue.run.core.halt import Failure
 from retinue.run.core.hooks import call_user_code
@@ -24,6 +24,8 @@ MAX_POLICY_ROUNDS = 100
 class Contribution:
     agent: str
     text: str
+    output: Any = None
+    """The answer in the agent's `output_schema`, or else its text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +54,11 @@ async def discuss(run: Run) -> Answered:
     while turns := by_round.get(number) or await _begin_turns(run, said, len(answers), number):
         await run.executor.run_all([partial(_contribute, run, turn) for turn in turns])
         answers = [turn.answer for turn in turns if turn.answer]
-        said += [Contribution(answer.agent, answer.text) for answer in answers]
+        said += [
+            Contribution(turn.answer.agent, turn.answer.text, run.answers.value(turn))
+            for turn in turns
+            if turn.answer
+        ]
         number += 1
     if not answers:
         raise Failure("The turn policy chose nobody to speak. It must return an agent's name at least once.")
@@ -68,10 +74,14 @@ async def _contribute(run: Run, turn: Turn) -> None:
 
 async def _begin_turns(run: Run, said: list[Contribution], just_said: int, number: int) -> list[Turn]:
     discussion = Discussion(run.state.started.input, said, run.variables)
-    if said and await _should_stop(run.team.config.session, discussion, just_said):
-        return []
+    session = run.team.config.session
+    reason = await _reason_to_stop(session, discussion, just_said) if said else None
+    speakers = [] if reason else await _next_speakers(run, discussion, number)
+    if not speakers:
+        has_rounds_left = session.policy and number <= (session.max_turns or MAX_POLICY_ROUNDS)
+        run.record(FlowEnded(reason=reason or ("policy" if has_rounds_left else "max_turns")))
     turns = []
-    for index, name in enumerate(await _next_speakers(run, discussion, number)):
+    for index, name in enumerate(speakers):
         turn_id = f"turn-{len(said) + index + 1}"
         messages = [_briefing(run, said, run.team.agent(name).name)]
         run.record(TurnBegan(turn=turn_id, agent=name, messages=messages, round=number))
@@ -79,12 +89,14 @@ async def _begin_turns(run: Run, said: list[Contribution], just_said: int, numbe
     return turns
 
 
-async def _should_stop(session: Session, discussion: Discussion, just_said: int) -> bool:
+async def _reason_to_stop(session: Session, discussion: Discussion, just_said: int) -> str | None:
     if session.stop_on and any(
         session.stop_on in said.text for said in discussion.contributions[-just_said:]
     ):
-        return True
-    return bool(session.stop_when and await call_user_code(resolve(session.stop_when), discussion))
+        return "stop_on"
+    if session.stop_when and await call_user_code(resolve(session.stop_when), discussion):
+        return "stop_when"
+    return None
 
 
 async def _next_speakers(run: Run, discussion: Discussion, number: int) -> list[str]:

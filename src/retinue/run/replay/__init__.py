@@ -45,7 +45,7 @@ async def _play(runner: Runner, state: RunState, player: Player) -> Result:
         agent.model = player
     run = Run(runner.team, runner.store, Lease(state.started.run_id), state, executor=player)
     run.record(state.started)
-    while (result := await runner.drive(run)).pending and await player.decide(runner.store, result):
+    while await player.goes_on(runner.store, result := await runner.drive(run)):
         run.lease = await runner.store.claim(run.id)
         for decision in await runner.store.events(run.id, after=state.seq):
             state.apply(decision)

@@ -6,12 +6,13 @@ from contextvars import ContextVar
 from typing import Any
 
 from retinue.config.schema.agent import DELEGATION_PREFIX, HANDOFF_PREFIX, PERSON_TOOL
+from retinue.errors import RetinueError
 from retinue.journal import events as ev
 from retinue.journal.store import Signal, Store
 from retinue.models.base import Call, Message, Reply, Request
 from retinue.run.core.approval import decide
 from retinue.run.core.capability import Capability
-from retinue.run.core.executor import Executor
+from retinue.run.core.executor import Executor, Job
 from retinue.run.core.halt import Failure
 from retinue.run.core.result import Result
 from retinue.run.core.run import Run
@@ -33,6 +34,7 @@ class Player(Capability, Executor):
         self._before = before
         self._departures = departures
         self._steps = defaultdict(deque, {turn: deque(steps) for turn, steps in recording.steps.items()})
+        self._failed_passes = 0
         self._changed_at: dict[str, int] = {}
 
     @property
@@ -62,6 +64,8 @@ class Player(Capability, Executor):
     async def complete(self, request: Request) -> Reply:
         run, turn = _asking.get()
         if (step := self._next_step(turn)) is None:
+            if failure := self._recording.failures.get(turn.id):
+                raise Failure(failure)
             self.ran_out = True
             raise Failure(f"{turn.agent} is asked for a reply that was never recorded.")
         if step.reply.agent != turn.agent:
@@ -75,8 +79,12 @@ class Player(Capability, Executor):
     async def invoke(self, tool: Tool, arguments: dict[str, Any], context: Context) -> Any:
         if tool.is_handoff or ev.DELEGATE_TURN + context.call_id in self._recording.state.turns:
             return await super().invoke(tool, arguments, context)
-        recorded = self._recording.state.calls[context.call_id]
-        if recorded.ended is None or not (recorded.started or self._was_outside_tool(tool.name)):
+        recorded = self._recording.state.calls.get(context.call_id)
+        if (
+            not recorded
+            or recorded.ended is None
+            or not (recorded.started or self._was_outside_tool(tool.name))
+        ):
             self.ran_out = True
             raise Failure(f"{context.agent}'s call to {tool.name} would run, and has no recorded result.")
         if self._recording.arguments.get(context.call_id, arguments) != arguments and tool.parameters:
@@ -86,6 +94,18 @@ class Player(Capability, Executor):
         for change in self._recording.context_changes[context.call_id]:
             self._apply(change, context.variables)
         return ""
+
+    async def run_code(self, step_id: str, work: Job, variables: dict[str, Any]) -> Any:
+        if (step := self._recording.state.workflow.get(step_id)) is None:
+            raise Failure(f"The step {step_id} would run its code, and has no recorded value.")
+        if step.failed:
+            raise RetinueError(step.failed.error)
+        if step.ended is None:
+            self.ran_out = True
+            raise Failure(f"The step {step_id} has no recorded value.")
+        for change in self._recording.context_changes[step_id]:
+            self._apply(change, variables)
+        return step.ended.value
 
     def _apply(self, change: ev.ContextChanged, variables: dict[str, Any]) -> None:
         """Of two calls that ran at once, the one that ended last in the recording wins."""
@@ -102,12 +122,21 @@ class Player(Capability, Executor):
             result.content, result.outcome = recorded.content, recorded.outcome
             result.handoff, result.load, result.retry = recorded.handoff, recorded.load, recorded.retry
 
-    async def decide(self, store: Store, result: Result) -> bool:
+    async def goes_on(self, store: Store, result: Result) -> bool:
+        """Whether the recorded run was resumed from here, after a decision or a workflow's failed step."""
+        if result.pending:
+            return await self._decide(store, result)
+        self._failed_passes += 1
+        return result.status == "failed" and self._failed_passes <= self._recording.failed_passes
+
+    async def _decide(self, store: Store, result: Result) -> bool:
         """Decide as the person did. False where the recording itself ends in waiting."""
+        decided = False
         for asked in result.pending:
             if (decision := self._recording.decisions.get(asked.call)) is None:
-                if self._recording.state.calls[asked.call].ended is None:
-                    return False
+                recorded = self._recording.state.calls.get(asked.call)
+                if recorded is None or recorded.ended is None:
+                    continue
                 self._departures.note_call(
                     asked.call, f"{asked.agent}'s call to {asked.tool} now needs approval."
                 )
@@ -120,7 +149,8 @@ class Player(Capability, Executor):
                 result=decision.result,
                 reason=decision.reason,
             )
-        return True
+            decided = True
+        return decided
 
 
 def _as_reply(recorded: ev.ModelReplied) -> Reply:

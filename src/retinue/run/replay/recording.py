@@ -32,6 +32,12 @@ class Recording:
         self.decisions: dict[str, ev.CallDecided] = {}
         self.context_changes: dict[str, list[ev.ContextChanged]] = defaultdict(list)
         """By the model's call, with those of the calls that its tool made."""
+        self.failures: dict[str, str] = {}
+        """By turn, why a workflow's step failed."""
+        self.failed_passes = 0
+        """How often a workflow was resumed to try failed steps again."""
+        self._last_turn: dict[str, str] = {}
+        self._has_reopened = False
         for previous, event in pairwise(events):
             self._index(event, previous)
             self.state.apply(event)
@@ -46,6 +52,17 @@ class Recording:
                 )
             case ev.MessageAdded(source="person") if self.steps[event.turn]:
                 self.steps[event.turn][-1].added_by_person.append(event.message["content"])
+            case ev.TurnBegan(parent=None):
+                self._last_turn[event.step] = event.turn
+            case ev.StepFailed() if event.step in self._last_turn:
+                self.failures[self._last_turn[event.step]] = event.error
+            case ev.StepEnded() if isinstance(previous, ev.ContextChanged):
+                self.context_changes[event.step].append(previous)
+            case ev.StepReopened():
+                self._has_reopened = True
+            case ev.RunResumed():
+                self.failed_passes += self._has_reopened
+                self._has_reopened = False
             case ev.CallStarted():
                 self.arguments[event.call] = event.arguments
             case ev.CallDecided():

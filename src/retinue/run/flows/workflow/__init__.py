@@ -1,0 +1,20 @@
+"""A workflow: fixed steps around agents. The YAML form is a workflow function that reads the steps."""
+
+from functools import partial
+
+from retinue.config.code import resolve
+from retinue.journal.events import Answered, FlowEnded
+from retinue.run.core.run import Run
+from retinue.run.flows.workflow.interpreter import interpret
+from retinue.run.flows.workflow.journaling import StepJournal
+from retinue.run.flows.workflow.steps import Workflow, as_text
+
+
+async def run_workflow(run: Run) -> Answered:
+    declared = run.team.config.workflow
+    journal = StepJournal(run, by_name=isinstance(declared, list))
+    main = partial(interpret, declared) if isinstance(declared, list) else resolve(declared)
+    value = journal.as_stored(await journal.run_to_end(partial(main, Workflow(journal))), lenient=True)
+    text = as_text(value)
+    run.record(FlowEnded(answer=text))
+    return Answered(agent=run.state.agent, text=text, output=None if isinstance(value, str) else value)

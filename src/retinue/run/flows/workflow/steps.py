@@ -1,0 +1,352 @@
+"""`Workflow`: the steps that a workflow function can await."""
+
+import asyncio
+import inspect
+import json
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any, TypedDict, TypeVar, Unpack, get_type_hints, overload
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json, to_json, to_jsonable_python
+
+from retinue.config.code import resolve
+from retinue.config.schema import Agent
+from retinue.config.schema.agent import PERSON_TOOL
+from retinue.config.schema.workflow import DEFAULT_CONCURRENCY, WORKFLOW_AGENT
+from retinue.errors import ModelError, Refusal
+from retinue.journal.events import TurnBegan
+from retinue.run.core.agent_runtime import AgentRuntime
+from retinue.run.core.gate import pass_gate
+from retinue.run.core.halt import Failure, Halt, LimitReached, Waiting
+from retinue.run.core.loop import MAX_CORRECTIONS, take_turn
+from retinue.run.core.output import OutputShape
+from retinue.run.core.state import CallState, Turn
+from retinue.run.flows.workflow.branches import StepError, cancel_all, joined
+from retinue.run.flows.workflow.journaling import Attempt, AttemptFailed, StepJournal, StepRequest, in_words
+from retinue.tools.arguments import validation_faults
+from retinue.tools.base import Content, Context
+from retinue.tools.functions import call_function
+from retinue.tools.signatures import NO_SCHEMA
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+
+class Options(TypedDict, total=False):
+    name: str
+    """What the step is called in the journal. By default, its agent, tool or function."""
+    fallback: Callable[[StepError], Awaitable[Any]] | None
+    """Awaited with the error if the step fails. What it returns becomes the step's value."""
+
+
+class RetryOptions(Options, total=False):
+    retries: int
+    """How many more times to try after a failure."""
+
+
+class Workflow:
+    """What a workflow function is called with. Each method is one step, and is journaled.
+
+    A resumed run calls the function again from the top, and finished steps return what they recorded.
+    A step that fails raises `StepError`.
+    """
+
+    def __init__(self, journal: StepJournal) -> None:
+        self._journal, self._run = journal, journal.run
+        self.input: Content = self._run.state.started.input
+        """The run's input."""
+        self.context: Context[Any] = self._run.context()
+        """The run's `deps`, `user` and variables. Tools may change those, so read them in `call`."""
+        config = self._run.team.config
+        itself = Agent(name=WORKFLOW_AGENT, tools=list(config.tools), ask_person=True)
+        self._run.guests[WORKFLOW_AGENT] = AgentRuntime(itself, config)
+
+    @overload
+    async def agent(
+        self, agent: str, input: Any, *, output: type[T], history: bool = ..., **options: Unpack[RetryOptions]
+    ) -> T: ...
+    @overload
+    async def agent(
+        self, agent: str, input: Any, *, history: bool = ..., **options: Unpack[RetryOptions]
+    ) -> Any: ...
+    async def agent(
+        self, agent: str, input: Any, *, output: Any = None, history: bool = False, **options: Any
+    ) -> Any:
+        """Give an agent a turn, with its tools, handoffs and delegates, and return its answer.
+
+        Args:
+            agent: Its name.
+            input: Text or content parts. Any other value is given as JSON.
+            output: The type that the answer must have. By default the agent's `output_schema`, or text.
+            history: Whether the agent also sees the session's earlier messages.
+        """
+        run, content = self._run, input if _is_content(input) else as_text(input)
+        request = _request("agent", agent, [agent, content], options)
+
+        def shaped(turn: Turn) -> Turn:
+            if output is not None:
+                run.answers.shapes[turn.id] = _shape(output)
+            return turn
+
+        async def work(attempt: Attempt) -> Any:
+            message = {"role": "user", "content": run.team.scrub_content(content) or "Begin."}
+            turn = shaped(self._turn(attempt, agent, messages=[message], sees_history=history))
+            try:
+                return (await take_turn(run, turn)).value
+            except (Failure, Refusal) as error:
+                if isinstance(error, LimitReached) and error.key != "steps":
+                    raise
+                raise _failure_of(turn, error, attempt) from None
+
+        def typed(attempt: Attempt) -> Any:
+            if self._journal.by_name:  # templates read JSON
+                return _read_as(None, attempt)
+            return run.answers.value(shaped(run.state.turns[attempt.turn_id]))
+
+        return await self._journal.take(request, work, typed)
+
+    @overload
+    async def tool(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any] | None = ...,
+        *,
+        output: type[T],
+        agent: str | None = ...,
+        **options: Unpack[RetryOptions],
+    ) -> T: ...
+    @overload
+    async def tool(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any] | None = ...,
+        *,
+        agent: str | None = ...,
+        **options: Unpack[RetryOptions],
+    ) -> Any: ...
+    async def tool(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        output: Any = None,
+        agent: str | None = None,
+        **options: Any,
+    ) -> Any:
+        """Call a tool through the gate, with no model, and return its result: JSON as data, or text.
+
+        Args:
+            tool: Its name.
+            arguments: Its arguments.
+            output: The type to read the result as.
+            agent: Whose tools and scopes to use. With none, any of the team's `tools` that needs no scope.
+        """
+        given = to_jsonable_python(arguments or {}, by_alias=True)
+        request = _request("tool", tool, [agent, tool, given], options)
+
+        async def work(attempt: Attempt) -> Any:
+            content = await self._through_gate(attempt, agent or WORKFLOW_AGENT, tool, given)
+            return content if output is str or self._returns_text(tool) else _as_data(content)
+
+        return await self._journal.take(request, work, partial(_read_as, output))
+
+    async def ask(self, question: str, **options: Unpack[Options]) -> str:
+        """Ask the person, and return the answer. The run waits for it once no other branch can go on."""
+        arguments = {"question": question}
+        work = partial(self._through_gate, agent=WORKFLOW_AGENT, tool=PERSON_TOOL, arguments=arguments)
+        request = _request("ask", "ask", question, options)
+        answer: str = await self._journal.take(request, work, partial(_read_as, None))
+        return answer
+
+    @overload
+    async def call(
+        self, function: Callable[..., Awaitable[T]], /, *arguments: Any, **options: Unpack[RetryOptions]
+    ) -> T: ...
+    @overload
+    async def call(
+        self, function: Callable[..., T], /, *arguments: Any, **options: Unpack[RetryOptions]
+    ) -> T: ...
+    async def call(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        """Run plain code once, and return its value, which is stored as JSON and read back by its type hint.
+
+        A call that a crash interrupted runs again. What must not happen twice belongs in a tool.
+        """
+        run, name = self._run, getattr(function, "__name__", "call").strip("<>")
+        code = partial(call_function, function, *arguments)
+
+        async def work(attempt: Attempt) -> Any:
+            await run.commit()
+            try:
+                value = await run.executor.run_code(attempt.step.id, code, run.variables)
+                run.record_variables()
+            except Exception as error:
+                raise AttemptFailed(in_words(error)) from None
+            return value
+
+        request = _request("call", name, [name, arguments], options)
+        return await self._journal.take(request, work, partial(_read_as, _return_type(function)))
+
+    async def group(self, body: Callable[[], Awaitable[T]], **options: Unpack[Options]) -> T:
+        """Take the steps of `body` under one name, and return its value."""
+
+        async def work(attempt: Attempt) -> T:
+            return await self._journal.branch(body, attempt.step.id, None, attempt.path)
+
+        request = _request("group", getattr(body, "__name__", "group").strip("<>"), None, options)
+        value: T = await self._journal.take(request, work)
+        return value
+
+    async def for_each(
+        self,
+        items: Iterable[Item],
+        body: Callable[[Item], Awaitable[T]],
+        *,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        **options: Unpack[Options],
+    ) -> list[T]:
+        """Await `body` for each item, and return the values in the order of the items.
+
+        An item that fails or waits for a person holds up no other. Failures are raised after the last item.
+
+        Args:
+            items: What to go through.
+            body: An async function of one item.
+            concurrency: How many items are worked on at once.
+        """
+        listed = list(items)
+        if concurrency < 1:
+            raise ValueError("`concurrency` must be at least 1")
+
+        async def one(attempt: Attempt, index: int) -> T:
+            path = (*attempt.path, f"item {index + 1} ({_excerpt(listed[index])})")
+            return await self._journal.branch(
+                partial(body, listed[index]), attempt.step.id, str(index + 1), path
+            )
+
+        async def work(attempt: Attempt) -> list[T]:
+            return await _in_order(partial(one, attempt), len(listed), concurrency)
+
+        values: list[T] = await self._journal.take(_request("for_each", "for_each", None, options), work)
+        return values
+
+    def _turn(self, attempt: Attempt, agent: str, **beginning: Any) -> Turn:
+        run, turn_id = self._run, attempt.turn_id
+        if agent not in run.team.agents and agent != WORKFLOW_AGENT:
+            known = ", ".join(run.team.agents)
+            raise AttemptFailed(f"The team has no agent '{agent}'. Its agents are: {known}.", is_final=True)
+        if turn_id not in run.state.turns:
+            run.record(TurnBegan(turn=turn_id, step=attempt.step.id, agent=agent, **beginning))
+        return run.state.turns[turn_id]
+
+    async def _through_gate(self, attempt: Attempt, agent: str, tool: str, arguments: dict[str, Any]) -> Any:
+        turn = self._turn(attempt, agent)
+        call = self._run.state.calls.setdefault(turn.id, CallState(turn.id, tool, arguments))
+        call.arguments = arguments
+        ended = call.ended or await pass_gate(self._run, turn, call)
+        if ended.outcome != "ok":
+            raise AttemptFailed(str(ended.content).partition(": ")[2], is_final=ended.outcome != "error")
+        return ended.content
+
+    def _returns_text(self, tool: str) -> bool:
+        """A function that returns `str` keeps its "42" as text."""
+        declared = self._run.team.config.tools.get(tool)
+        return declared is not None and _return_type(resolve(declared.function)) is str
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, nothing as no text, and any other value as JSON."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(to_jsonable_python(value, by_alias=True, fallback=str), ensure_ascii=False)
+
+
+async def _in_order(job: Callable[[int], Awaitable[T]], count: int, concurrency: int) -> list[T]:
+    values: dict[int, T] = {}
+    errors: dict[int, StepError] = {}
+    halts: list[BaseException] = []
+    waits: list[Waiting] = []
+    indexes = iter(range(count))
+
+    async def worker() -> None:
+        while not halts and (index := next(indexes, None)) is not None:
+            try:
+                values[index] = await job(index)
+            except StepError as error:
+                errors[index] = error
+            except (Halt, Exception) as halt:
+                (waits if type(halt) is Waiting else halts).append(halt)  # type: ignore[arg-type]
+
+    workers = [asyncio.create_task(worker()) for _ in range(min(concurrency, count))]
+    try:
+        if workers:
+            await asyncio.wait(workers)
+    finally:
+        await cancel_all(workers)
+    # Waiting comes before failing, so that no fallback leaves a question open.
+    if stopped := halts or waits:
+        raise stopped[0]
+    if errors:
+        raise joined([errors[index] for index in sorted(errors)])
+    return [values[index] for index in range(count)]
+
+
+def _request(kind: Any, name: str, given: Any, options: Mapping[str, Any]) -> StepRequest:
+    if "retries" in options and kind in ("ask", "group", "for_each"):
+        raise TypeError(f"{kind}() takes no `retries`. Give that to the steps that can fail")
+    return StepRequest(kind, given=given, **{"name": name, **options})
+
+
+def _failure_of(turn: Turn, error: Failure | Refusal, attempt: Attempt) -> AttemptFailed:
+    """A turn goes on after an outage or a repair. One that the agent got stuck in is begun again."""
+    is_stuck = isinstance(error, Refusal) or (turn.draft is not None and turn.corrections >= MAX_CORRECTIONS)
+    is_outage = isinstance(error.__cause__, ModelError)
+    return AttemptFailed(error, can_continue=not is_stuck and (is_outage or not attempt.may_be_retried))
+
+
+def _is_content(value: Any) -> bool:
+    shapes = ({"type", "text"}, {"type", "image_url"})
+    is_parts = isinstance(value, list) and all(isinstance(p, dict) and p.keys() in shapes for p in value)
+    return isinstance(value, str) or (is_parts and bool(value))
+
+
+def _as_data(content: Content) -> Any:
+    """JSON as data. Text that only looks like a number, such as 1.50, stays text."""
+    if isinstance(content, str):
+        with suppress(ValueError):
+            data = from_json(content, allow_inf_nan=False)
+            if isinstance(data, dict | list) or (to_json(data).decode() == content and content[0] != '"'):
+                return data
+    return content
+
+
+def _read_as(hint: Any, attempt: Attempt) -> Any:
+    assert attempt.step.ended
+    stored = to_json(attempt.step.ended.value)
+    try:
+        adapter = None if hint is None else _adapter(hint)
+        return adapter.validate_json(stored) if adapter else from_json(stored)
+    except ValidationError as error:
+        raise AttemptFailed(f"Its value does not fit its type: {validation_faults(error)}") from None
+
+
+def _return_type(function: Callable[..., Any]) -> Any:
+    with suppress(NameError, TypeError):
+        return get_type_hints(inspect.unwrap(getattr(function, "func", function))).get("return")
+    return None
+
+
+@lru_cache(maxsize=256)
+def _adapter(hint: Any) -> TypeAdapter[Any] | None:
+    with suppress(*NO_SCHEMA):
+        return TypeAdapter(hint)
+    return None
+
+
+_shape = lru_cache(maxsize=256)(OutputShape)
+
+
+def _excerpt(item: Any) -> str:
+    text = " ".join(as_text(item)[:200].split())
+    return text if len(text) <= 40 else text[:39] + "…"

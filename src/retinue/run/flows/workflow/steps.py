@@ -20,7 +20,7 @@ from retinue.journal.events import TurnBegan
 from retinue.run.core.agent_runtime import AgentRuntime
 from retinue.run.core.gate import pass_gate
 from retinue.run.core.halt import Failure, Halt, LimitReached, Waiting
-from retinue.run.core.loop import MAX_CORRECTIONS, take_turn
+from retinue.run.core.loop import take_turn
 from retinue.run.core.output import OutputShape
 from retinue.run.core.state import CallState, Turn
 from retinue.run.flows.workflow.branches import StepError, cancel_all, joined
@@ -98,7 +98,9 @@ class Workflow:
             except (Failure, Refusal) as error:
                 if isinstance(error, LimitReached) and error.key != "steps":
                     raise
-                raise _failure_of(turn, error, attempt) from None
+                # A retry goes on after an outage, but begins again if the agent itself got stuck.
+                can_continue = isinstance(error.__cause__, ModelError) or not attempt.may_be_retried
+                raise AttemptFailed(error, can_continue=can_continue) from None
 
         def typed(attempt: Attempt) -> Any:
             if self._journal.by_name:  # templates read JSON
@@ -296,13 +298,6 @@ def _request(kind: Any, name: str, given: Any, options: Mapping[str, Any]) -> St
     if "retries" in options and kind in ("ask", "group", "for_each"):
         raise TypeError(f"{kind}() takes no `retries`. Give that to the steps that can fail")
     return StepRequest(kind, given=given, **{"name": name, **options})
-
-
-def _failure_of(turn: Turn, error: Failure | Refusal, attempt: Attempt) -> AttemptFailed:
-    """A turn goes on after an outage or a repair. One that the agent got stuck in is begun again."""
-    is_stuck = isinstance(error, Refusal) or (turn.draft is not None and turn.corrections >= MAX_CORRECTIONS)
-    is_outage = isinstance(error.__cause__, ModelError)
-    return AttemptFailed(error, can_continue=not is_stuck and (is_outage or not attempt.may_be_retried))
 
 
 def _is_content(value: Any) -> bool:

@@ -263,3 +263,16 @@ def test_a_path_of_four_columns_fits_beside_the_timeline(page, console, model_se
     result = background(Team.load(write_team(llm=model_server.llm, agents=agents)).run("Hi")).result()
     page.goto(f"{console.url}#/runs/{result.run_id}")
     assert page.locator("aside .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
+
+
+def test_a_workflow_is_shown_by_step_and_item(page, console, run, model_server):
+    body = [{"name": "first", "agent": "a"}, {"name": "second", "agent": "a"}]
+    workflow = [{"name": "all", "for_each": ["x", MARKUP], "steps": body}, {"ask": "Good?"}]
+    write_team(llm=model_server.llm, agents=[{"name": "a"}], workflow=workflow)
+    model_server.otherwise = lambda body: body["messages"][-1]["content"] + "!"
+    page.goto(f"{console.url}#/runs/{run('Go')}")
+    items = page.locator(".timeline li li[data-kind=group]", has_text="Item")
+    expect(items).to_have_text(
+        [re.compile("Item 1.*first.*x!.*second.*x!!"), re.compile("Item 2.*bold</b>!!")]
+    )
+    expect(page.locator("#made")).to_have_count(0)

@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from retinue import Agent, Team
 from retinue.models.base import Reply
 from retinue.testing import ScriptedModel, call
@@ -65,3 +67,19 @@ async def test_only_the_saboteur_sees_the_brief():
     model = ScriptedModel("one", "two")
     await Team(agents=agents, llm=model, session={"max_turns": 1, "saboteur_brief": "Mislead."}).run("go")
     assert ["Mislead." in str(request.messages) for request in model.requests] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("session", "reason"),
+    [
+        ({"max_turns": 1}, "max_turns"),
+        ({"stop_on": "true"}, "stop_on"),
+        ({"stop_when": lambda said: said.contributions[-1].output["passed"]}, "stop_when"),
+        ({"policy": lambda said: None if said.contributions else "a"}, "policy"),
+        ({"policy": lambda said: "a", "max_turns": 1}, "max_turns"),
+    ],
+)
+async def test_a_result_says_why_the_rounds_ended(session, reason):
+    agents = [Agent(name="a", output_schema={"type": "object"})]
+    team = Team(agents=agents, session=session, llm=ScriptedModel('{"passed": true}'))
+    assert (await team.run("Go")).stop_reason == reason

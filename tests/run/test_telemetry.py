@@ -180,3 +180,22 @@ def test_a_receiver_that_is_down_does_not_fail_the_run(model_server):
 def test_an_endpoint_without_a_scheme_is_refused_with_an_example(model_server):
     with pytest.raises(InputError, match="such as http://localhost:4318"):
         load_team(shop(model_server, telemetry={"endpoint": "localhost:4318"}))
+
+
+def test_a_workflow_has_a_span_for_each_step_and_item(model_server, receiver):
+    model_server.otherwise = "done"
+    body = [{"agent": "intern"}, {"tool": "shout", "arguments": {"text": "x"}}]
+    workflow = [{"name": "all", "for_each": [1, 2], "concurrency": 1, "steps": body}]
+    retinue("run", shop(model_server, workflow=workflow, telemetry={"endpoint": receiver.url}), "go")
+    spans = spans_at(receiver)
+    item = ["step intern", "  invoke_agent intern", "    chat test"]
+    item += ["step shout", "  invoke_agent the workflow", "    execute_tool shout"]
+    assert list(outline(spans)) == [
+        "invoke_workflow shop",
+        "  step all",
+        *(f"    {line}" for line in item * 2),
+    ]
+    assert [attributes(span)["retinue.step.item"] for span in spans if span.name == "step shout"] == [
+        "1",
+        "2",
+    ]

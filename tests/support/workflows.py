@@ -4,8 +4,8 @@ import asyncio
 import inspect
 
 from retinue import Agent, Team
-from retinue.journal.open import open_store
 from retinue.config.schema import Database
+from retinue.journal.open import open_store
 from retinue.models.base import Reply
 
 

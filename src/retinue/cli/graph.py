@@ -7,5 +7,5 @@ from retinue.console.mermaid import mermaid
 
 
 def graph(team: TeamArgument, overlays: Overlays = None, settings: Settings = None) -> None:
-    """Write a team's agents, tools and scopes as a Mermaid flowchart."""
+    """Write a team's workflow, agents, tools and scopes as a Mermaid flowchart."""
     write(mermaid(team_graph(load(team, overlays, settings).config)))

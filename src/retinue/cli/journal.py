@@ -10,6 +10,7 @@ from retinue.cli import options
 from retinue.cli.progress import call_in_words, output_in_words, wait_in_words
 from retinue.cli.terminal import one_line, say, write, write_json
 from retinue.journal import events as ev
+from retinue.journal.step_order import StepTitles, by_step
 from retinue.journal.store import RunFilter
 from retinue.run.core.approval import decide
 
@@ -50,8 +51,12 @@ def show(
     if as_json:
         write_json([event.to_dict() for event in events])
         return
-    for event in events:
-        if text := _in_words(event):
+    titles, heading = StepTitles(events), ""
+    for event in by_step(events):
+        if text := _in_words(event) or _step_in_words(event, titles):
+            if event.step and event.step != heading:
+                write(f"{' ' * 12}[{one_line(titles[event.step], 200)}]")
+            heading = event.step
             write(f"{event.at - events[0].at:8.2f} s  " + text.replace("\n", "\n" + " " * 14))
 
 
@@ -92,6 +97,16 @@ def _say_decided(verb: str, decided: list[ev.CallWaiting], run_id: str) -> None:
     say(f"Continue with: retinue resume {run_id}")
 
 
+def _step_in_words(event: ev.Event, titles: StepTitles) -> str | None:
+    """What the step's other events do not say."""
+    match event:
+        case ev.StepFailed() if titles.kind(event.step) not in ("group", "for_each"):
+            return f"failed{', and is tried again' if event.will_retry else ''}: {event.error}"
+        case ev.StepEnded() if titles.kind(event.step) == "call":
+            return f"-> {one_line(event.value, 500)}"
+    return None
+
+
 def _in_words(event: ev.Event) -> str | None:
     match event:
         case ev.RunStarted():
@@ -113,6 +128,8 @@ def _in_words(event: ev.Event) -> str | None:
             return f"call {event.call} {'approved' if event.approved else 'denied'}"
         case ev.HandedOff():
             return f"{event.agent} hands off to {event.to}"
+        case ev.FlowEnded(reason=str()):
+            return f"the rounds ended by {event.reason}"
         case ev.Noted():
             return f"note: {event.text}"
         case ev.RunStopped():
@@ -120,6 +137,8 @@ def _in_words(event: ev.Event) -> str | None:
             outcome = event.error or ("" if event.output is None else output_in_words(event.output))
             return f"{event.status} ({event.steps} steps, {tokens}) {outcome}".strip()
         case _ if type(event).__module__ != ev.__name__:
-            details = {key: value for key, value in vars(event).items() if key not in ("seq", "at", "turn")}
+            details = {
+                key: value for key, value in vars(event).items() if key not in ("seq", "at", "turn", "step")
+            }
             return f"{event.type} {one_line(details, 500)}"
     return None

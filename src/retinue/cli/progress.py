@@ -6,6 +6,7 @@ from typing import Any
 from retinue.cli.terminal import one_line, results, say, say_warning, write
 from retinue.config.schema.agent import HANDOFF_PREFIX
 from retinue.journal import events as ev
+from retinue.journal.step_order import StepTitles
 from retinue.run.core.result import Result
 
 
@@ -36,12 +37,13 @@ class Progress:
     def __init__(self, *, as_json: bool) -> None:
         self.streams_text = results().isatty() and not as_json
         self._speakers: set[str] = set()
+        self._titles = StepTitles()
         self._streamed = ""
         self._line_is_open = False
 
     def __call__(self, event: ev.Event) -> None:
         if isinstance(event, ev.TextStreamed):
-            if self._speakers <= {event.turn} and not event.turn.startswith(ev.DELEGATE_TURN):
+            if self._speakers <= {event.turn} and not event.turn.startswith((ev.DELEGATE_TURN, ev.STEP_TURN)):
                 write(event.text, end="")
                 self._streamed += event.text
                 self._line_is_open = True
@@ -53,6 +55,12 @@ class Progress:
             case ev.TurnBegan(round=int()):
                 self._speakers.add(event.turn)
                 say(f"[{event.agent}]", "cyan")
+            case ev.StepBegan():
+                self._titles.add(event)
+            case ev.StepFailed() if self._titles.kind(event.step) not in ("group", "for_each"):
+                say(f"[{self._titles[event.step]}] failed: {one_line(event.error)}", "yellow")
+            case ev.Answered() if event.turn.startswith(ev.STEP_TURN) and not event.truncated:
+                say(f"[{self._titles[event.step]}] {one_line(event.text)}", "cyan")
             case ev.ModelAsked():
                 self._streamed = ""
             case ev.HandedOff():

@@ -9,6 +9,7 @@ from retinue.config.access import Scopes, held_scopes
 from retinue.config.schema import Agent, TeamConfig
 from retinue.config.schema.discovery import SEARCH_TOOL
 from retinue.config.tool_checks import known_tools
+from retinue.console.workflow_graph import WorkflowGraph, workflow_graph
 from retinue.journal import events as ev
 
 NodeKind = Literal["agent", "tool"]
@@ -49,6 +50,7 @@ class Graph:
     def __init__(self) -> None:
         self.nodes: dict[tuple[NodeKind, str], Node] = {}
         self.edges: dict[tuple[str, str, EdgeKind], Edge] = {}
+        self.workflow: WorkflowGraph | None = None
 
     def node(self, kind: NodeKind, name: str) -> Node:
         """Added if it is new; so too `edge`."""
@@ -59,7 +61,8 @@ class Graph:
         return self.edges.setdefault((*ends, kind), Edge(*ends, kind))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"nodes": list(self.nodes.values()), "edges": list(self.edges.values())}
+        nodes, edges = list(self.nodes.values()), list(self.edges.values())
+        return {"nodes": nodes, "edges": edges, "workflow": self.workflow}
 
 
 def team_graph(team: TeamConfig) -> Graph:
@@ -77,6 +80,10 @@ def team_graph(team: TeamConfig) -> Graph:
         _add_tools(graph, team, agent, needs)
     for speaker, follower in pairwise(_speaking_order(team)):
         graph.edge(speaker, follower, "next")
+    if isinstance(team.workflow, list):
+        graph.workflow = workflow_graph(team.workflow)
+        for speaker, follower in graph.workflow.agent_pairs():
+            graph.edge(speaker, follower, "next")
     return graph
 
 

@@ -22,6 +22,9 @@ _BODIES: dict[type[ev.Event], str] = {
     ev.ContextChanged: "values",
     ev.Answered: "text",
     ev.Noted: "text",
+    ev.StepEnded: "value",
+    ev.StepFailed: "error",
+    ev.FlowEnded: "answer",
     ev.RunStopped: "output",
 }
 
@@ -33,7 +36,9 @@ def entry(event: ev.Event, length: int | None = EXCERPT_LENGTH) -> dict[str, Any
     elif type(event).__module__ == ev.__name__:
         body = fields.pop(_BODIES.get(type(event), ""), None)
     else:
-        body = {name: value for name, value in vars(event).items() if name not in ("seq", "at", "turn")}
+        body = {
+            name: value for name, value in vars(event).items() if name not in ("seq", "at", "turn", "step")
+        }
     shown: dict[str, Any] = {
         name: value for name, value in fields.items() if isinstance(value, str | int | float)
     }

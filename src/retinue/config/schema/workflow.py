@@ -1,5 +1,7 @@
 """The steps of a workflow."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -112,6 +114,24 @@ class Step(Section):
 
 def present(steps: list[Step]) -> list[Step]:
     return [step for step in steps if not step.remove]
+
+
+def labelled(steps: list[Step]) -> list[tuple[str, Step]]:
+    """Each step with a label that no other in the list has."""
+    seen = Counter(step.name for step in steps if step.name)
+    found = []
+    for step in present(steps):
+        label = step.label
+        if not step.name:
+            seen[label] += 1
+            label += f" {seen[label]}" if seen[label] > 1 else ""
+        found.append((label, step))
+    return found
+
+
+def id_part(name: str) -> str:
+    """A name as it stands in a step's id."""
+    return re.sub(r"[^\w-]+", "_", name)
 
 
 def walk(steps: list[Step]) -> Iterator[Step]:

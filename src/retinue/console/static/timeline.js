@@ -12,7 +12,6 @@ const ROWS_PER_BLOCK = 50; // A browser lays out only the blocks that are in vie
 export class Timeline {
   seq = 0;
   element = h("section.card.timeline", { "aria-label": "Timeline" });
-  #rows = 0;
   #start;
   #canFork;
   #depths = new Map(); // by turn
@@ -20,6 +19,8 @@ export class Timeline {
   #replies = new Map(); // by turn: the last reply and its row
   #arguments = new Map(); // by call
   #calls = new Map(); // by call: its row
+  #steps = new Map(); // by workflow step: its row, which holds the rows of its events
+  #items = new Map(); // by step and item: the same for one item
 
   constructor(runId) {
     this.runId = runId;
@@ -39,6 +40,27 @@ export class Timeline {
     run_started: (event) => {
       add(this.#row(event, "person", "Input", event.seq).body, this.#text(event));
     },
+    step_began: (event) => {
+      const row = this.#group(event, this.#holder(event), h("b", null, event.name), event.seq - 1);
+      fill(row.figures, h("span.unfinished", null, "running"));
+      this.#steps.set(event.step, { ...row, kind: event.kind, at: event.at });
+    },
+    step_ended: (event) => {
+      const row = this.#steps.get(event.step);
+      fill(row.figures, duration(event.at - row.at));
+      if (row.kind === "call" || !row.body.firstChild) add(row.body, this.#text(event, "pre.code.result"));
+    },
+    step_failed: (event) => {
+      const row = this.#steps.get(event.step);
+      if (!event.will_retry) fill(row.figures, badge("failed"));
+      if (["group", "for_each"].includes(row.kind)) return; // The step inside it has said why.
+      add(this.#row(event, "problem", event.will_retry ? "Failed, and tried again" : "Failed").body, this.#text(event));
+    },
+    step_reopened: () => {},
+    flow_ended: (event) =>
+      event.reason
+        ? this.#row(event, "note", `The rounds ended by ${event.reason}`)
+        : add(this.#row(event, "person", "Output").body, this.#text(event)),
     turn_began: (event) => {
       if (event.parent == null) return;
       this.#depths.set(event.turn, Math.min(MAX_INDENT, (this.#depths.get(event.parent) ?? 0) + 1));
@@ -133,8 +155,22 @@ export class Timeline {
     return this.#calls.get(event.call);
   }
 
+  /** Where a step that begins belongs: in the step that holds it, under its item if it has one. */
+  #holder(event) {
+    const outer = this.#steps.get(event.parent)?.body ?? this.element;
+    if (event.item == null) return outer;
+    const key = `${event.parent}/${event.item}`;
+    const words = event.item === "fallback" ? "Fallback" : `Item ${event.item}`;
+    if (!this.#items.has(key)) this.#items.set(key, this.#group(event, outer, words).body);
+    return this.#items.get(key);
+  }
+
+  #group(event, holder, words, forkAfter) {
+    return this.#row(event, "group", words, forkAfter, holder);
+  }
+
   /** `forkAfter` is the last event that a fork from this row keeps. */
-  #row(event, kind, words, forkAfter) {
+  #row(event, kind, words, forkAfter, holder = this.#steps.get(event.step)?.body ?? this.element) {
     const [title, figures, buttons, body] = [
       h("span.words", null, words),
       h("span.figures"),
@@ -149,8 +185,9 @@ export class Timeline {
       h("time", null, duration(Math.max(0, event.at - this.#start))),
       h("div.step", null, h("div.line", null, title, figures, buttons), body),
     );
-    if (this.#rows++ % ROWS_PER_BLOCK === 0) add(this.element, h("ol"));
-    add(this.element.lastChild, element);
+    const block = holder.lastElementChild;
+    if (block?.tagName !== "OL" || block.childElementCount >= ROWS_PER_BLOCK) add(holder, h("ol"));
+    add(holder.lastChild, element);
     return { element, title, figures, buttons, body };
   }
 

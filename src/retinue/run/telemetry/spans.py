@@ -14,6 +14,7 @@ Key = tuple[str, str]
 """An operation, and the turn or call that it is for."""
 
 WORKFLOW: Key = ("invoke_workflow", "")
+STEP = "step"
 
 
 class RunSpans:
@@ -22,6 +23,7 @@ class RunSpans:
     def __init__(self, tracer: Tracer, run: Run, *, with_content: bool) -> None:
         self._tracer, self._run, self._with_content = tracer, run, with_content
         self._open: dict[Key, Span] = {}
+        self._inside: dict[str, list[Key]] = {}
         team = run.state.started.team
         self._start(WORKFLOW, team, None, run.clock(), {"gen_ai.workflow.name": team})
 
@@ -37,15 +39,43 @@ class RunSpans:
                 self._call_ended(event)
             case ev.HandedOff() | ev.Answered():
                 self._end(("invoke_agent", event.turn), event.at)
+            case ev.StepBegan():
+                self._step(event.step, event.at)
+            case ev.StepEnded():
+                self._step_stopped(event)
+            case ev.StepFailed():
+                self._mark_failed(self._step(event.step, event.at), "failed", event.error)
+                self._step_stopped(event)
             case ev.RunStopped():
                 self._stopped(event)
+
+    def _step(self, step_id: str, at: float) -> Span:
+        """A workflow's step, begun with the steps around it if a resumed run goes on inside it."""
+        key = (STEP, step_id) if step_id else WORKFLOW
+        if key not in self._open:
+            began = self._run.state.workflow[step_id].began
+            own = {
+                "retinue.step.id": step_id,
+                "retinue.step.name": began.name,
+                "retinue.step.item": began.item,
+            }
+            self._start(key, began.name, self._step(began.parent, at), at, own)
+        return self._open[key]
+
+    def _step_stopped(self, event: ev.StepEnded | ev.StepFailed) -> None:
+        """Each try at a step is a span of its own. One that failed leaves its agent's spans open."""
+        for key in reversed(self._inside.pop(event.step, [])):
+            self._end(key, event.at)
+        self._end((STEP, event.step), event.at)
 
     def _agent(self, event: ev.ModelAsked | ev.CallStarted | ev.CallEnded) -> Span:
         """Begun at the agent's first act, since a resumed run does not hear its turn begin."""
         key = ("invoke_agent", event.turn)
         if key not in self._open:
             asking_call = self._open.get(("execute_tool", event.turn.removeprefix(ev.DELEGATE_TURN)))
-            parent = asking_call or self._open[WORKFLOW]
+            parent = asking_call or self._step(event.step, event.at)
+            if event.step:
+                self._inside.setdefault(event.step, []).extend([key, ("chat", event.turn)])
             self._start(key, event.agent, parent, event.at, {"gen_ai.agent.name": event.agent})
         return self._open[key]
 

@@ -1,14 +1,14 @@
 """Runs a workflow that is written in YAML, by taking the steps that a Python workflow would."""
 
 import asyncio
-from collections import ChainMap, Counter
+from collections import ChainMap
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from retinue.config.expressions import evaluate, fill, names_in
-from retinue.config.schema.workflow import CONTEXT, ERROR, INPUT, Step, present, removed_names
+from retinue.config.schema.workflow import CONTEXT, ERROR, INPUT, Step, labelled, removed_names
 from retinue.errors import InputError
 from retinue.run.flows.workflow.branches import StepError, joined
 from retinue.run.flows.workflow.steps import Options, Workflow, as_text
@@ -37,7 +37,7 @@ class Interpreter:
 
     async def _sequence(self, steps: list[Step], names: Names, previous: Any) -> Outcome:
         outcome = Outcome(previous)
-        for label, step in _labelled(steps):
+        for label, step in labelled(steps):
             outcome = await self._step(step, label, names, outcome.value)
             if outcome.is_output:
                 break
@@ -109,7 +109,7 @@ class Interpreter:
         return await self.value_of(step.steps, names.new_child({step.as_: item}), item)
 
     async def _parallel(self, step: Step, names: Names, previous: Any) -> Outcome:
-        before, branches = dict(names), dict(_labelled(step.parallel or []))
+        before, branches = dict(names), dict(labelled(step.parallel or []))
 
         async def branch(label: str) -> Any:
             own = ChainMap[str, Any]({}, before)  # It must not see how far the others have come.
@@ -154,19 +154,6 @@ class Interpreter:
 
     async def _variables(self) -> dict[str, Any]:
         return self._flow.context.variables
-
-
-def _labelled(steps: list[Step]) -> list[tuple[str, Step]]:
-    """Each step with a label that no other in the list has."""
-    seen = Counter(step.name for step in steps if step.name)
-    labelled = []
-    for step in present(steps):
-        label = step.label
-        if not step.name:
-            seen[label] += 1
-            label += f" {seen[label]}" if seen[label] > 1 else ""
-        labelled.append((label, step))
-    return labelled
 
 
 def _items(step: Step, known: Names) -> list[Any]:

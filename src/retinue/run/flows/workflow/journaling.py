@@ -6,7 +6,6 @@ by its name. In Python it is known by what it asks for and by the step that its 
 
 import asyncio
 import hashlib
-import re
 import sysconfig
 import traceback
 from collections.abc import Awaitable, Callable
@@ -18,6 +17,7 @@ from typing import Any, TypeVar
 from pydantic_core import from_json, to_json
 
 from retinue.config.faults import shown
+from retinue.config.schema.workflow import id_part
 from retinue.errors import RetinueError
 from retinue.journal.events import StepBegan, StepEnded, StepFailed, StepKind, StepReopened
 from retinue.run.core.halt import Failure, Halt, Waiting
@@ -32,7 +32,6 @@ MAX_BACKOFF_SECONDS = 10.0
 MATCHING_SECONDS = 1.0
 """How long the code has to ask for a recorded step, once another has come in its place."""
 
-_UNFIT_FOR_IDS = re.compile(r"[^\w-]+")
 _NOT_THE_USERS = (str(Path(__file__).parents[3]), *map(sysconfig.get_path, ("stdlib", "purelib")))
 
 
@@ -137,7 +136,7 @@ class StepJournal:
 
     def _identify(self, asked: StepRequest, branch: Branch, after: str) -> StepBegan:
         request = _digest(asked.kind, asked.name, asked.given)
-        name = _UNFIT_FOR_IDS.sub("_", asked.name)
+        name = id_part(asked.name)
         began = StepBegan(name=asked.name, kind=asked.kind, parent=branch.parent, item=branch.item)
         began.request, key = request, name if self.by_name else (after, request)
         branch.taken[key] += 1
@@ -147,8 +146,7 @@ class StepJournal:
             branch.taken[after] += 1
             began.after, began.order = after, branch.taken[after]
             name += "-" + _digest(key, branch.taken[key])
-        item = branch.item and _UNFIT_FOR_IDS.sub("_", branch.item)
-        began.step = "/".join(filter(None, [branch.parent, item, name]))
+        began.step = "/".join(filter(None, [branch.parent, branch.item, name]))
         return began
 
     async def _find_or_begin(self, began: StepBegan) -> StepState:

@@ -15,9 +15,10 @@ from retinue.config.faults import shown
 from retinue.errors import InputError, RetinueError
 from retinue.experiments import wording
 from retinue.experiments.analysis import analyse
-from retinue.experiments.conduct import Outcome, conduct, count_reusable, start_afresh
-from retinue.experiments.export import render_csv
+from retinue.experiments.conduct import conduct, count_reusable, start_afresh
+from retinue.experiments.export import render_csv, render_junit, render_markdown
 from retinue.experiments.findings import Findings
+from retinue.experiments.gate import gate
 from retinue.experiments.page import render_page
 from retinue.experiments.plan import Plan, load_plan
 from retinue.experiments.records import save_experiment
@@ -30,8 +31,12 @@ def experiment(
         Path | None, typer.Option(metavar="FILE", help="Write the report here, not in .retinue/reports.")
     ] = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write each trial as a row.")] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML, for CI.")] = None,
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a summary for a pull request.")
+    ] = None,
     fail_if_worse: Annotated[
-        bool, typer.Option("--fail-if-worse", help="Exit with 1 if a variant is worse on a score.")
+        bool, typer.Option("--fail-if-worse", help="Exit with 1 if a variant is worse, or passes no case.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would run, and run nothing.")] = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no earlier trial.")] = False,
@@ -45,7 +50,7 @@ def experiment(
     if as_json:
         reserve_stdout()
     plan = load_plan(file, overlays, settings)
-    _check_outputs([html, csv], inputs=[file, plan.file.cases, *(each.team.path for each in plan.variants)])
+    check_outputs([html, csv, junit, markdown], file, plan)
     for warning in plan.warnings:
         say_warning(warning)
     own_database = plan.baseline.team.config.database
@@ -62,6 +67,7 @@ def experiment(
             with progress_bar(plan.trial_count) as on_trial:
                 outcome = await conduct(plan, store, retry_failed=retry_failed, on_trial=on_trial)
             findings = await analyse(plan, outcome, store)
+            findings.checks = gate(findings, plan.file.require, outcome.unscored, fail_if_worse)
             await save_experiment(store, findings)
         for warning in findings.warnings[len(plan.warnings) :]:
             say_warning(warning)
@@ -69,14 +75,25 @@ def experiment(
             write_json(findings.model_dump(mode="json", exclude={"contrasts"}))
         else:
             print_findings(findings)
-        _write_files(findings, html, csv)
-        return _exit_status(findings, outcome, fail_if_worse)
+        write_report(findings, html)
+        if csv:  # without the byte order mark, Excel would not read it as UTF-8
+            write_file("Trials", csv, render_csv(findings).encode("utf-8-sig"))
+        if junit:
+            write_file("JUnit", junit, render_junit(findings))
+        if markdown:
+            write_file("Summary", markdown, render_markdown(findings).encode())
+        failed = [check for check in findings.checks if not check.passed]
+        for check in failed:
+            say_error(check.message)
+        return 1 if failed else 0
 
     exit_after(work())
 
 
-def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs if path}
+def check_outputs(outputs: list[Path | None], file: Path, plan: Plan) -> None:
+    """Refuse to write over the experiment, its cases or a file of its teams."""
+    teams = (path for variant in plan.variants for path in variant.team.files)
+    taken = {path.resolve() for path in (file, plan.file.cases, *teams)}
     for path in filter(None, outputs):
         if path.resolve() in taken or path.is_dir():
             raise InputError(f"{path} is a folder, or a file that this command uses. Choose another name.")
@@ -99,14 +116,12 @@ def _print_plan(plan: Plan, reusable: int, as_json: bool) -> int:
     return 0
 
 
-def _write_files(findings: Findings, html: Path | None, csv: Path | None) -> None:
+def write_report(findings: Findings, html: Path | None) -> None:
     name = re.sub(r"[^\w-]+", "-", findings.name)[:50]
-    _write("Report", html or home() / "reports" / f"{name}.html", render_page(findings).encode())
-    if csv:  # without the byte order mark, Excel would not read it as UTF-8
-        _write("Trials", csv, render_csv(findings).encode("utf-8-sig"))
+    write_file("Report", html or home() / "reports" / f"{name}.html", render_page(findings).encode())
 
 
-def _write(label: str, path: Path, content: bytes) -> None:
+def write_file(label: str, path: Path, content: bytes) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
@@ -115,20 +130,3 @@ def _write(label: str, path: Path, content: bytes) -> None:
             f"{path} cannot be written: {error.strerror}. The trials are kept, so try another path."
         ) from None
     say(f"{label}: {shown(path)}", dim=True)
-
-
-def _exit_status(findings: Findings, outcome: Outcome, fail_if_worse: bool) -> int:
-    answered = sum(trial.error is None for trial in findings.trials)
-    problems = [] if answered else ["No trial gave an answer, so nothing was measured."]
-    problems += [
-        f"The scorer '{metric}' failed on every trial. Correct it; the trials are kept."
-        for metric, errors in outcome.unscored.items()
-        if len(errors) >= answered
-    ]
-    if fail_if_worse:
-        worse = [each for each in findings.score_comparisons if each.verdict == "worse"]
-        problems += [f"{each.variant} is worse than {each.baseline} on {each.metric}." for each in worse]
-        problems += [] if findings.complete else ["The experiment is not complete, so it cannot pass."]
-    for problem in problems:
-        say_error(problem)
-    return 1 if problems else 0

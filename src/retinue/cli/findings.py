@@ -55,7 +55,11 @@ def print_findings(findings: Findings) -> None:
     for table in (*(_score_table(findings, metric) for metric in findings.scores), _usage_table(findings)):
         console.print(table)
         console.print()
-    write(findings.headline)
+    changes = [
+        f"{each.name}: {wording.changes(each)}." for each in findings.variants if each.lost or each.gained
+    ]
+    for line in (*wording.asides(findings), *changes, findings.headline):
+        write(line)
 
 
 def _score_table(findings: Findings, metric: Metric) -> Table:
@@ -63,6 +67,8 @@ def _score_table(findings: Findings, metric: Metric) -> Table:
     table = _table(wording.title(metric), "mean", "difference", "95% interval", "verdict", *chance)
     for variant in findings.variants:
         row = [_text(variant.name), _mean(variant, metric), Text(), Text(), Text("baseline", "dim")]
+        if steady := wording.pass_k(variant, metric):
+            row[1].append(f" ({steady})", "dim")
         if comparison := findings.comparison(variant.name, metric.name):
             verdict = Text(comparison.verdict, _COLOURS[comparison.verdict])
             if settle := wording.what_would_settle(comparison, variant):
@@ -87,7 +93,9 @@ def _usage_table(findings: Findings) -> Table:
         cells = [_mean(variant, metric) for metric in metrics]
         for cell, metric in zip(cells, metrics, strict=True):
             comparison = findings.comparison(variant.name, metric.name)
-            if comparison and comparison.verdict != "undecided":
+            if comparison and comparison.due_to_failures:
+                cell.append(f" ({wording.what_would_settle(comparison, variant)})", "dim")
+            elif comparison and comparison.verdict != "undecided":
                 cell.append(f" {comparison.verdict}", _COLOURS[comparison.verdict])
         table.add_row(_text(variant.name), *cells)
     return table

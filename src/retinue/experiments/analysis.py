@@ -9,15 +9,16 @@ from statistics import fmean
 from retinue.experiments import statistics, wording
 from retinue.experiments.cases import as_text
 from retinue.experiments.conduct import MAX_OUTPUT_KEPT, Outcome
-from retinue.experiments.contrasts import find_contrasts
+from retinue.experiments.contrasts import changes, find_contrasts
 from retinue.experiments.diff import configuration_diff
-from retinue.experiments.effect import digest
 from retinue.experiments.findings import (
+    Agreement,
     CaseRecord,
     Comparison,
     Findings,
     Mean,
     Metric,
+    Spent,
     TrialRecord,
     VariantFindings,
 )
@@ -45,11 +46,16 @@ async def analyse(plan: Plan, outcome: Outcome, store: Store) -> Findings:
     for comparison in comparisons:
         if comparison.variant in twins:  # no number of cases would find a difference that is not there
             comparison.more_cases = None
-    differing, contrasts = await find_contrasts(
-        by_variant, means, [m.name for m in metrics if m.is_score], store
-    )
+    scores = [metric.name for metric in metrics if metric.is_score]
+    changed = {name: changes(means[names[0]], means[name], scores) for name in names[1:]}
+    variants = [
+        _variant(plan, each, by_variant[each.name], metrics, means[each.name]) for each in plan.variants
+    ]
+    for variant in variants[1:]:
+        variant.lost = sum(change.difference < 0 for change in changed[variant.name])
+        variant.gained = len(changed[variant.name]) - variant.lost
     findings = Findings(
-        id=digest(plan.name, [(t.variant, t.run_id) for t in trials], [m.name for m in metrics])[:16],
+        id=plan.report_id(outcome.generation),
         name=plan.name,
         team=plan.baseline.team.config.name,
         finished_at=time.time(),
@@ -57,18 +63,22 @@ async def analyse(plan: Plan, outcome: Outcome, store: Store) -> Findings:
         headline="",
         repeats=plan.file.repeats,
         metrics=metrics,
-        variants=[
-            _variant(plan, each, by_variant[each.name], metrics, means[each.name]) for each in plan.variants
-        ],
+        variants=variants,
         comparisons=comparisons,
         warnings=[*plan.warnings, *_warnings(plan, outcome, by_variant, metrics)],
         cases=[
-            CaseRecord(name=case.name, input=_kept(case.input), expected=_kept(case.expected))
+            CaseRecord(
+                name=case.name,
+                input=_kept(case.request),
+                expected=_kept(case.expected),
+                must_pass=case.must_pass,
+            )
             for case in plan.cases
         ],
         trials=trials,
-        differing=differing,
-        contrasts=contrasts,
+        differing={name: len(own) for name, own in changed.items()},
+        contrasts=await find_contrasts(by_variant, means, changed, scores, store),
+        agreement=[_agreement(metric, pairs) for metric, pairs in outcome.judged.items() if pairs],
     )
     findings.headline = wording.headline(findings)
     return findings
@@ -105,13 +115,17 @@ def _metrics(plan: Plan, trials: list[TrialRecord]) -> list[Metric]:
 
 
 def _case_means(trials: list[TrialRecord], metric: str) -> ByCase:
-    """Empty when any value is unknown, as a cost can be."""
+    return {case: round(fmean(values), DIGITS_COMPARED) for case, values in _repeats(trials, metric).items()}
+
+
+def _repeats(trials: list[TrialRecord], metric: str) -> dict[int, list[float]]:
+    """Each case's values. Empty when any value is unknown, as a cost can be."""
     repeats: dict[int, list[float]] = {}
     for trial in trials:
         if (value := trial.values[metric]) is None:
             return {}
         repeats.setdefault(trial.case, []).append(value)
-    return {case: round(fmean(values), DIGITS_COMPARED) for case, values in repeats.items()}
+    return repeats
 
 
 def _comparisons(metrics: list[Metric], means: dict[str, dict[str, ByCase]]) -> Iterator[Comparison]:
@@ -122,8 +136,28 @@ def _comparisons(metrics: list[Metric], means: dict[str, dict[str, ByCase]]) -> 
         together, before = len(others) * family_sizes[metric.is_score], means[baseline][metric.name]
         for name in others:
             after = means[name][metric.name]
-            if differences := [after[case] - before[case] for case in before if case in after]:
-                yield _comparison(name, baseline, metric, differences, together)
+            differences = {case: after[case] - before[case] for case in before if case in after}
+            if not differences:
+                continue
+            comparison = _comparison(name, baseline, metric, list(differences.values()), together)
+            if comparison.verdict == "better" and not metric.is_score:
+                failed = means[baseline]["failed"], means[name]["failed"]
+                if _is_due_to_failures(differences, *failed, together):
+                    comparison.verdict, comparison.due_to_failures = "undecided", True
+            yield comparison
+
+
+def _is_due_to_failures(savings: ByCase, failed_before: ByCase, failed_after: ByCase, together: int) -> bool:
+    """A trial that fails early is cheap. A saving counts only if it holds where the variant answered."""
+    more_failures = [failed_after[case] - failed_before[case] for case in savings]
+    if sum(more_failures) <= 0:
+        return False
+    answered = [saving for case, saving in savings.items() if not failed_after[case]]
+    return (
+        not answered
+        or statistics.paired_difference(answered, together, unit=0).high >= 0
+        or statistics.paired_difference(more_failures).low > 0
+    )
 
 
 def _comparison(
@@ -159,6 +193,30 @@ def _variant(
         },
         same_as=variant.same_as,
         diff=configuration_diff(plan.baseline.team, variant.team),
+        pass_k={
+            m.name: statistics.pass_k(list(_repeats(trials, m.name).values()))
+            for m in metrics
+            if m.is_score and trials and all(trial.values[m.name] in (0, 1) for trial in trials)
+        },
+        simulator=_total([trial.simulator for trial in trials if trial.simulator]),
+    )
+
+
+def _total(spent: list[Spent]) -> Spent | None:
+    if not spent:
+        return None
+    costs = [each.cost for each in spent if each.cost is not None]
+    return Spent(tokens=sum(each.tokens for each in spent), cost=math.fsum(costs) if costs else None)
+
+
+def _agreement(metric: str, pairs: list[tuple[bool, bool]]) -> Agreement:
+    rate = statistics.share([judge == person for judge, person in pairs])
+    return Agreement(
+        metric=metric,
+        answers=len(pairs),
+        too_lenient=pairs.count((True, False)),
+        too_strict=pairs.count((False, True)),
+        rate=Mean(mean=rate.mean, low=rate.low, high=rate.high),
     )
 
 
@@ -198,11 +256,24 @@ def _warnings(
 
 
 def _failures(by_variant: dict[str, list[TrialRecord]]) -> Iterator[str]:
-    """A line for each cause, however many variants share it."""
+    """How many trials of each variant failed, and why. Variants that failed alike share a line."""
     shares: dict[str, list[str]] = {}
     for name, trials in by_variant.items():
-        causes = Counter(trial.error for trial in trials if trial.error)
-        for cause, count in causes.most_common(CAUSES_SHOWN):
-            shares.setdefault(cause, []).append(f"{count:,} of {len(trials):,} trials of '{name}'")
-    for cause, whose in shares.items():
-        yield f"{', '.join(whose)} failed, and got the worst score: {cause}"
+        if errors := [trial.error for trial in trials if trial.error]:
+            whose = f"{len(errors):,} of {len(trials):,} trials of '{name}'"
+            shares.setdefault(_causes(errors), []).append(whose)
+    for causes, variants in shares.items():
+        yield f"{', '.join(variants)} failed, and got the worst score: {causes}"
+
+
+def _causes(errors: list[str]) -> str:
+    """The commonest causes. Errors that differ only in a number or an id are one cause."""
+    alike: dict[str, list[str]] = {}
+    for error in errors:
+        alike.setdefault(" ".join(w for w in error.split() if not any(map(str.isdigit, w))), []).append(error)
+    groups = sorted(alike.values(), key=len, reverse=True)
+    if len(groups) == 1:
+        return errors[0]
+    shown = [f"{group[0]} ({wording.counted(len(group), 'trial')})" for group in groups[:CAUSES_SHOWN]]
+    others = sum(map(len, groups[CAUSES_SHOWN:]))
+    return "; ".join(shown + [f"and {others:,} with other causes."] * bool(others))

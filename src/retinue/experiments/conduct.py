@@ -39,7 +39,11 @@ class Outcome:
     reused: int = 0
     unscored: dict[str, list[str]] = field(default_factory=dict)
     """By metric, why its scorer failed, once for each trial that it failed on."""
+    judged: dict[str, list[tuple[bool, bool]]] = field(default_factory=dict)
+    """By judge, for each answer that has feedback: whether the judge passed it, and whether the person did."""
     stopped_because: str | None = None
+    generation: str = ""
+    """Changes with each `--fresh`."""
 
 
 async def start_afresh(plan: Plan, store: Store) -> None:
@@ -58,6 +62,7 @@ async def conduct(
     allowance = Allowance(plan.file.budget, plan.file.trials_per_minute)
     async with open_runs(plan.baseline.team.config, store, allowance) as runs:
         conductor = _Conductor(plan, store, runs, retry_failed, on_trial or (lambda outcome: None))
+        conductor.outcome.generation = await store.get(GENERATIONS, plan.name) or ""
         await for_each(await _slots(plan, store), conductor.work_on, plan.concurrency)
     return conductor.outcome
 

@@ -1,6 +1,6 @@
 """The cases on which a variant and the baseline differ, with a transcript of each."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 from retinue.experiments.cases import as_text
 from retinue.experiments.findings import Contrast, Line, Side, TrialRecord
@@ -16,46 +16,75 @@ Means = dict[str, dict[int, float]]
 """By metric, then by case."""
 
 
-async def find_contrasts(
-    trials: dict[str, list[TrialRecord]], means: dict[str, Means], scores: list[str], store: Store
-) -> tuple[dict[str, int], list[Contrast]]:
-    """How many cases differ for each variant, and those that differ most."""
-    baseline, *others = trials
+@dataclass(frozen=True, slots=True)
+class Change:
+    """A case whose scores differ from the baseline's. If any score fell, it is a loss."""
 
-    async def side(variant: str, case: int, metric: str, is_ahead: bool) -> Side:
+    case: int
+    score: str
+    """The score that fell most, or else rose most."""
+    difference: float
+    is_mixed: bool
+
+
+def changes(before: Means, after: Means, scores: list[str]) -> list[Change]:
+    """The losses and then the gains, each with the widest first."""
+    found = []
+    for case in before[scores[0]].keys() & after[scores[0]].keys():
+        gaps = {score: after[score][case] - before[score][case] for score in scores}
+        lowest, highest = min(gaps, key=gaps.__getitem__), max(gaps, key=gaps.__getitem__)
+        score = lowest if gaps[lowest] < 0 else highest
+        if gaps[score]:
+            found.append(Change(case, score, gaps[score], is_mixed=gaps[lowest] < 0 < gaps[highest]))
+    return sorted(found, key=lambda c: (c.difference > 0, scores.index(c.score), -abs(c.difference), c.case))
+
+
+async def find_contrasts(
+    trials: dict[str, list[TrialRecord]],
+    means: dict[str, Means],
+    changed: dict[str, list[Change]],
+    scores: list[str],
+    store: Store,
+) -> list[Contrast]:
+    """Both transcripts of the changes that a report has room for."""
+    baseline = next(iter(trials))
+
+    async def side(variant: str, change: Change, is_ahead: bool) -> Side:
         # Of the case's repeats, the one that shows why it is ahead or behind.
-        repeats = (trial for trial in trials[variant] if trial.case == case)
-        trial = (max if is_ahead else min)(repeats, key=lambda trial: trial.values[metric] or 0)
-        lines = transcript(await store.events(trial.run_id))
-        case_scores = {score: means[variant][score][case] for score in scores}
+        repeats = (trial for trial in trials[variant] if trial.case == change.case)
+        trial = (max if is_ahead else min)(repeats, key=lambda trial: trial.values[change.score] or 0)
+        lines = transcript(await events_of(store, trial))
+        case_scores = {score: means[variant][score][change.case] for score in scores}
         return Side(variant=variant, run_id=trial.run_id, scores=case_scores, transcript=lines)
 
-    differing, contrasts = {}, []
-    for variant in others:
-        gaps = list(_gaps(means[baseline], means[variant], scores))
-        differing[variant] = len(gaps)
-        gaps.sort(key=lambda gap: (scores.index(gap[1]), -abs(gap[2]), gap[0]))
-        for case, metric, gap in gaps[: MAX_CONTRASTS // len(others)]:
-            before, after = (
-                await side(baseline, case, metric, gap < 0),
-                await side(variant, case, metric, gap > 0),
-            )
-            contrasts.append(Contrast(case=case, is_gain=gap > 0, baseline=before, variant=after))
-    return differing, contrasts
+    return [
+        Contrast(
+            case=change.case,
+            is_gain=change.difference > 0,
+            is_mixed=change.is_mixed,
+            baseline=await side(baseline, change, change.difference < 0),
+            variant=await side(variant, change, change.difference > 0),
+        )
+        for variant, own in changed.items()
+        for change in _shown(own, MAX_CONTRASTS // len(changed))
+    ]
 
 
-def _gaps(before: Means, after: Means, scores: list[str]) -> Iterator[tuple[int, str, float]]:
-    """For each case that differs, the first score on which it does, and by how much."""
-    for case in before[scores[0]].keys() & after[scores[0]].keys():
-        for score in scores:
-            if gap := after[score][case] - before[score][case]:
-                yield case, score, gap
-                break
+def _shown(changed: list[Change], room: int) -> list[Change]:
+    """Losses take all the room that they need, but for a tenth."""
+    losses, gains = [c for c in changed if c.difference < 0], [c for c in changed if c.difference > 0]
+    return (losses[: room - min(len(gains), room // 10)] + gains)[:room]
+
+
+async def events_of(store: Store, trial: TrialRecord) -> list[ev.Event]:
+    return [event for run_id in (*trial.earlier_runs, trial.run_id) for event in await store.events(run_id)]
 
 
 def transcript(events: list[ev.Event]) -> list[Line]:
     handoffs = {event.call for event in events if isinstance(event, ev.CallEnded) and event.handoff}
     lines = [line for event in events if (line := _line(event, handoffs))]
+    if sum(isinstance(event, ev.RunStarted) for event in events) == 1:
+        del lines[0]  # the case's own input, which stands above both transcripts
     for line in lines:
         if len(line.text) > MAX_LINE_CHARACTERS:
             line.text = line.text[:MAX_LINE_CHARACTERS] + " […]"
@@ -67,6 +96,8 @@ def transcript(events: list[ev.Event]) -> list[Line]:
 
 def _line(event: ev.Event, handoffs: set[str]) -> Line | None:
     match event:
+        case ev.RunStarted():
+            return Line(kind="said", agent="user", text=as_text(event.input))
         case ev.ModelReplied() if event.message.get("tool_calls") and event.message.get("content"):
             return Line(kind="said", agent=event.agent, text=as_text(event.message["content"]))
         case ev.Answered():

@@ -41,6 +41,13 @@ class Comparison(BaseModel):
     more_cases: int | None
     """When undecided: about how many more would settle it, or None if no practical number would."""
     model_judged: bool
+    due_to_failures: bool = False
+    """The variant used less only because its trials failed, so the saving is not called `better`."""
+
+
+class Spent(BaseModel):
+    tokens: int
+    cost: float | None
 
 
 class VariantFindings(BaseModel):
@@ -51,6 +58,14 @@ class VariantFindings(BaseModel):
     same_as: str | None
     diff: list[str]
     """Against the baseline's configuration: `@` and a key's path, then its lines as in a unified diff."""
+    pass_k: dict[str, list[float]] = {}
+    """By pass/fail score: for k = 1, 2, …, the chance that k trials of one case all pass."""
+    lost: int | None = None
+    """Cases on which some score is below the baseline's."""
+    gained: int | None = None
+    """Cases on which some score is above the baseline's, and none is below."""
+    simulator: Spent | None = None
+    """What the simulated user took in all. It is no part of the variant's own figures."""
 
 
 class TrialRecord(BaseModel):
@@ -65,12 +80,18 @@ class TrialRecord(BaseModel):
     error: str | None
     values: dict[str, float | None]
     """By metric."""
+    notes: dict[str, str] = {}
+    """By score, the reason that its scorer gave."""
+    earlier_runs: list[str] = []
+    """The turns of its conversation before `run_id`."""
+    simulator: Spent | None = None
 
 
 class CaseRecord(BaseModel):
     name: str
     input: str
     expected: str
+    must_pass: bool = False
 
 
 class Line(BaseModel):
@@ -92,8 +113,29 @@ class Contrast(BaseModel):
 
     case: int
     is_gain: bool
+    is_mixed: bool = False
+    """It gained on one score and lost on another, which counts as a loss."""
     baseline: Side
     variant: Side
+
+
+class Check(BaseModel):
+    """One condition of the gate. The command exits with 1 unless all have passed."""
+
+    name: str
+    passed: bool
+    message: str
+
+
+class Agreement(BaseModel):
+    """A judge set against people's feedback on the same answers."""
+
+    metric: str
+    answers: int
+    too_lenient: int
+    """Answers that the judge passed and a person called bad."""
+    too_strict: int
+    rate: Mean
 
 
 class Findings(BaseModel):
@@ -115,6 +157,8 @@ class Findings(BaseModel):
     differing: dict[str, int]
     """By variant, on how many cases it differs from the baseline. `contrasts` holds the widest."""
     contrasts: list[Contrast]
+    checks: list[Check] = []
+    agreement: list[Agreement] = []
 
     @property
     def scores(self) -> list[Metric]:

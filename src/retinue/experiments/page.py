@@ -29,6 +29,8 @@ def render_page(
         team=findings.team,
         headline=findings.headline,
         warnings=findings.warnings,
+        checks=[check.model_dump() for check in sorted(findings.checks, key=lambda check: check.passed)],
+        asides=wording.asides(findings),
         date=f"{datetime.fromtimestamp(findings.finished_at, UTC):%Y-%m-%d %H:%M} UTC",
         size=wording.size(len(findings.variants), len(findings.cases), findings.repeats),
         trials=wording.counted(len(findings.trials), "trial"),
@@ -56,7 +58,7 @@ def _metric(findings: Findings, metric: Metric) -> dict[str, Any]:
 
 
 def _cell(findings: Findings, variant: VariantFindings, metric: Metric) -> dict[str, Any]:
-    cell: dict[str, Any] = {"mean": "unknown"}
+    cell: dict[str, Any] = {"mean": "unknown", "pass_k": wording.pass_k(variant, metric)}
     if mean := variant.means.get(metric.name):
         cell["mean"] = wording.amount(mean.mean, metric)
         cell |= {"chance_verdict": mean.against_chance, "against_chance": wording.against_chance(mean)}
@@ -65,6 +67,7 @@ def _cell(findings: Findings, variant: VariantFindings, metric: Metric) -> dict[
             "difference": wording.difference(comparison, metric),
             "interval": wording.interval(comparison, metric),
             "verdict": comparison.verdict,
+            "due_to_failures": comparison.due_to_failures,
             "settle": wording.what_would_settle(comparison, variant),
         }
     return cell
@@ -86,10 +89,12 @@ def _variant(findings: Findings, index: int, run_url: Callable[[str], str] | Non
                 for side in (contrast.baseline, contrast.variant)
             ]
             case = findings.cases[contrast.case].model_dump()
-            contrasts.append({"case": case, "is_gain": contrast.is_gain, "sides": sides})
+            label = "gained" if contrast.is_gain else "mixed" if contrast.is_mixed else "lost"
+            contrasts.append({"case": case, "label": label, "sides": sides})
     return variant.model_dump() | {
         "number": index + 1,
         "colour": index % COLOURS,
         "contrasts": contrasts,
+        "changes": wording.changes(variant),
         "differing": findings.differing.get(variant.name, 0),
     }

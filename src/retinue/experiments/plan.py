@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from retinue.config.documents import load_with_report
+from retinue.config.faults import suggest
 from retinue.config.files import absolute, missing
 from retinue.config.load import LoadedTeam
 from retinue.config.report import Report
 from retinue.config.templates import render
 from retinue.errors import InputError
 from retinue.experiments.cases import Case, read_cases
-from retinue.experiments.effect import digest, model_of
+from retinue.experiments.effect import digest, facts, model_of
 from retinue.experiments.judge import judging_team
 from retinue.experiments.schema import ExperimentFile
 from retinue.experiments.scorers import Known, Scorer, scorer_for
@@ -60,6 +61,13 @@ class Plan:
         is_embedded = any(model_of(agent, team).is_embedded for team in teams for agent in team.agents)
         return self.file.concurrency or (1 if is_embedded and not teams[0].broker else DEFAULT_CONCURRENCY)
 
+    def report_id(self, generation: str) -> str:
+        """The same for as long as the question is: these variants, cases and scorers, however far it got."""
+        variants = [(variant.name, variant.key) for variant in self.variants]
+        cases = [digest(_key(case), case.columns) for case in self.cases]
+        scores = [(score.metric, score.kind, facts(score)) for score in self.file.score]
+        return digest(self.name, generation, variants, cases, scores, self.file.repeats)[:16]
+
     def slots(self, generation: str) -> Iterator[Slot]:
         """All variants of a case run together and take turns to go first, so drift favours none."""
         keys = _case_keys(self.cases)
@@ -82,6 +90,9 @@ def load_plan(path: Path, overlays: list[Path] | None = None, settings: list[str
     report.raise_faults()
     cases = read_cases(file.cases)
     scorers, judges = _scorers(file, variants, cases, report)
+    metrics = [*(score.metric for score in file.score), *USAGE_METRICS]
+    for name in file.require.keys() - metrics:
+        report.fault(f"There is no metric '{name}'. {suggest(name, metrics)}", "require", name)
     warnings = [*report.warnings, *_variant_warnings(variants), *_case_warnings(cases)]
     warnings += _prompt_warnings(variants, cases)
     plan = Plan(file.name or path.stem, file, variants, cases, scorers, judges, warnings)

@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from retinue.config import entry_points
 from retinue.config.faults import suggest
 from retinue.config.schema import LLM
 from retinue.config.schema.base import Code, Section
+from retinue.journal.events import Outcome
 
 MAX_CONCURRENCY = 1000
 
@@ -101,6 +102,39 @@ class Budget(Section):
     tokens: PositiveInt | None = None
 
 
+def _yes_or_no(value: Any) -> Any:
+    """A table has only text, in which `yes` and `FALSE` are decisions and all else is an answer."""
+    if isinstance(value, str):
+        return {"true": True, "yes": True, "false": False, "no": False}.get(value.strip().lower(), value)
+    return str(value) if type(value) in (int, float) else value
+
+
+Decision = Annotated[bool | str, BeforeValidator(_yes_or_no)]
+Decisions = Decision | Annotated[list[Decision], Field(min_length=1)]
+Approve = Decisions | dict[str, Decisions]
+"""What the person says when a run waits: one thing, a list of them in order, or those by tool."""
+
+
+class RecordedCall(BaseModel):
+    """A call that ran in a recorded run, and all that came of it."""
+
+    tool: str
+    arguments: dict[str, Any] = {}
+    result: Any = ""
+    outcome: Outcome = "ok"
+    handoff: str | None = None
+    context: dict[str, Any] = {}
+    """The variables that it set."""
+
+
+class Recorded(BaseModel):
+    """What happened in the run that a case was made from."""
+
+    output: Any = None
+    calls: list[RecordedCall] | None = None
+    """Without these, the tools run as usual."""
+
+
 class ExperimentFile(Section):
     name: str | None = Field(default=None, min_length=1, max_length=200)
     """The default is the file's name."""
@@ -115,6 +149,8 @@ class ExperimentFile(Section):
     score: Annotated[list[Annotated[Score, BeforeValidator(_spelled_out)]], BeforeValidator(_listed)] = Field(
         default_factory=lambda: [Score(contains=None)], min_length=1
     )
+    require: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}
+    """By metric, the lowest mean that a variant may have. For `cost` and the like, the highest."""
     repeats: PositiveInt = 1
     concurrency: int | None = Field(default=None, ge=1, le=MAX_CONCURRENCY)
     """Trials at a time. The default is 8, or 1 on the embedded model."""

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -63,6 +64,19 @@ def share(values: Sequence[float], comparisons: int = 1) -> Estimate:
     low = beta_quantile(tail, hits, misses + 1) if hits > 0 else 0
     high = beta_quantile(1 - tail, hits + 1, misses) if misses > 0 else 1
     return Estimate(hits / len(values), low, high)
+
+
+def pass_k(passes: Sequence[Sequence[float]]) -> list[float]:
+    """For k = 1, 2, …, the chance that k trials of one case all pass, from each case's repeats.
+
+    A case's estimate is the share of its k-subsets of repeats that all pass (Yao et al. 2024, τ-bench).
+    """
+    counts = Counter((round(sum(repeats)), len(repeats)) for repeats in passes)
+    return [
+        sum(cases * math.comb(hits, k) / math.comb(tries, k) for (hits, tries), cases in counts.items())
+        / len(passes)
+        for k in range(1, min(tries for _, tries in counts) + 1)
+    ]
 
 
 def average(values: Sequence[float]) -> Estimate:

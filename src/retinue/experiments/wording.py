@@ -1,6 +1,6 @@
 """Findings in words and figures, the same for the terminal and the page."""
 
-from retinue.experiments.findings import Comparison, Findings, Mean, Metric, VariantFindings
+from retinue.experiments.findings import Agreement, Comparison, Findings, Mean, Metric, VariantFindings
 
 NAMES_IN_HEADLINE = 3
 
@@ -45,6 +45,8 @@ def interval(comparison: Comparison, metric: Metric) -> str:
 
 
 def what_would_settle(comparison: Comparison, variant: VariantFindings) -> str:
+    if comparison.due_to_failures:
+        return "saved by failing"
     if variant.same_as == comparison.baseline:
         return "same team, so noise"
     if comparison.verdict != "undecided":
@@ -58,11 +60,55 @@ def against_chance(mean: Mean) -> str:
     return _AGAINST_CHANCE[mean.against_chance] if mean.against_chance else ""
 
 
+def changes(variant: VariantFindings) -> str:
+    return "" if variant.lost is None else f"{variant.lost:,} lost, {variant.gained:,} gained"
+
+
+def pass_k(variant: VariantFindings, metric: Metric) -> str:
+    """The chance that all of a case's repeats pass."""
+    chances = variant.pass_k.get(metric.name, [])
+    return f"{amount(chances[-1], metric)} pass all {len(chances)}" if len(chances) > 1 else ""
+
+
+def asides(findings: Findings) -> list[str]:
+    """What is measured beside the variants: the judges, and the simulated user."""
+    lines = list(map(_agreement, findings.agreement))
+    if spent := [variant.simulator for variant in findings.variants if variant.simulator]:
+        cost = sum(each.cost or 0 for each in spent)
+        amounts = counted(sum(each.tokens for each in spent), "token") + f" and ${number(cost)}" * bool(cost)
+        lines.append(f"The simulated user took {amounts}, which no variant's figures include.")
+    return lines
+
+
+def _agreement(found: Agreement) -> str:
+    agreed = found.answers - found.too_lenient - found.too_strict
+    return (
+        f"The judge '{found.metric}' agrees with people on {agreed:,} of {counted(found.answers, 'answer')} "
+        f"({found.rate.mean:.0%}; 95% interval {found.rate.low:.0%} to {found.rate.high:.0%}). It passed "
+        f"{found.too_lenient:,} that they called bad, and failed {found.too_strict:,} that they called good."
+    )
+
+
 def size(variants: int, cases: int, repeats: int) -> str:
     return f"{counted(variants, 'variant')}, {counted(cases, 'case')}, {counted(repeats, 'repeat')}"
 
 
 def headline(findings: Findings) -> str:
+    """The result in a sentence, after one on any variant that fails more often than the baseline."""
+    failing = [
+        f"{variant.name} failed {variant.failed:,} of {counted(variant.trials, 'trial')}"
+        for variant in findings.variants
+        if (failed := findings.comparison(variant.name, "failed")) and failed.verdict == "worse"
+    ]
+    return f"{_listed(failing)} {_verdicts(findings)}" if failing else _verdicts(findings)
+
+
+def _listed(said: list[str]) -> str:
+    more = [f"and {len(said) - NAMES_IN_HEADLINE} more"] * (len(said) > NAMES_IN_HEADLINE)
+    return "; ".join(said[:NAMES_IN_HEADLINE] + more) + "."
+
+
+def _verdicts(findings: Findings) -> str:
     comparisons, baseline = findings.score_comparisons, findings.variants[0].name
     if not comparisons:
         return "There is nothing to compare the baseline with."
@@ -70,8 +116,6 @@ def headline(findings: Findings) -> str:
     if decided:
         decided.sort(key=lambda each: each.verdict != "worse")
         titles = {metric.name: title(metric) for metric in findings.scores}
-        said = [f"{c.variant} is {c.verdict} than {baseline} on {titles[c.metric]}" for c in decided]
-        more = [f"and {len(said) - NAMES_IN_HEADLINE} more"] * (len(said) > NAMES_IN_HEADLINE)
-        return "; ".join(said[:NAMES_IN_HEADLINE] + more) + "."
+        return _listed([f"{c.variant} is {c.verdict} than {baseline} on {titles[c.metric]}" for c in decided])
     subject = f"{comparisons[0].variant} is not" if len(findings.variants) == 2 else "No variant is"
     return f"{subject} shown to be better or worse than {baseline}."

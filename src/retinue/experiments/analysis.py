@@ -240,6 +240,11 @@ def _warnings(
         done = f"{len(outcome.trials):,} of {plan.trial_count:,} trials are done"
         yield f"{outcome.stopped_because} Only {done}; the same command goes on from there."
     yield from _failures(by_variant)
+    if outcome.hit_turn_limit:
+        yield (
+            f"In {wording.counted(outcome.hit_turn_limit, 'trial')} the simulated user was not done after "
+            f"{wording.counted(plan.file.simulator.max_turns, 'turn')}. Raise simulator.max_turns to go further."
+        )
     answered = [trial for trial in outcome.trials if trial.error is None]
     for score in plan.file.score:
         if score.kind in CASE_SCORERS and answered and not any(t.values[score.metric] for t in answered):

@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
 
 from retinue.config.faults import shown
 from retinue.config.rows import column_name as column_name
 from retinue.config.rows import read_rows
 from retinue.errors import InputError
+from retinue.experiments.effect import digest
 from retinue.experiments.schema import Approve, Recorded
 from retinue.models.base import Message
 
@@ -66,6 +68,23 @@ class Case:
         return self.turns[0].input if self.turns else ""
 
     @property
+    def key(self) -> str:
+        """A hash of all that the team can meet of it, so neither its place nor its expected value."""
+        calls = self.recorded.calls if self.recorded else None
+        more = {
+            "turns": self.turns if self.turns != [UserTurn(self.input)] else None,
+            "brief": self.brief,
+            "calls": calls,
+        }
+        said = {key: to_jsonable_python(value) for key, value in more.items() if value is not None}
+        return digest(self.input, self.variables, *filter(None, [said]))
+
+    @property
+    def row(self) -> dict[str, Any]:
+        """As the user's own functions see it."""
+        return {"input": self.input, **self.columns}
+
+    @property
     def expected(self) -> Any:
         return self.columns.get("expected")
 
@@ -77,6 +96,14 @@ class Case:
     @property
     def note(self) -> str:
         return as_text(self.columns.get("note"))
+
+    @property
+    def feedback(self) -> str | None:
+        """What a person said of the recorded answer: `good` or `bad`."""
+        said = as_text(self.columns.get("feedback")).strip().lower()
+        return (
+            said if said in ("good", "bad") and self.recorded and self.recorded.output is not None else None
+        )
 
     @property
     def is_conversation(self) -> bool:

@@ -1,7 +1,7 @@
 """Many runs under one budget. Each is known by a key, so that asking again finds it in the journal."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -10,6 +10,8 @@ from retinue.config.schema import TeamConfig
 from retinue.errors import RetinueError
 from retinue.experiments.schema import Budget
 from retinue.journal.store import RunHeld, RunSummary, Store, UnknownRun
+from retinue.models.base import Message
+from retinue.run.core.executor import Executor
 from retinue.run.core.result import Result, result_of
 from retinue.run.core.run import Run
 from retinue.run.runner import Runner, read_state
@@ -43,8 +45,12 @@ class Allowance:
             self._check_budget()
             self._next_start = now() + self._interval
 
-    def charge(self, result: Result) -> None:
+    def charge(self, result: Result, already: RunSummary | None = None) -> None:
+        """Count what a run has used, beyond what it had used when it stopped before."""
         usage = result.usage
+        if already:
+            self.tokens -= already.input_tokens + already.output_tokens
+            self.cost -= already.cost or 0
         self.tokens += usage.input_tokens + usage.output_tokens
         self.cost += usage.cost or 0
         self.has_unpriced_runs |= usage.cost is None and usage.steps > 0
@@ -67,6 +73,15 @@ class Job:
     context: dict[str, Any]
     labels: dict[str, str]
     retries_failure: bool = False
+    history: Sequence[Message] = ()
+    session: str | None = None
+    user: str | None = None
+    deps: Any = None
+    executor: Executor | None = None
+    is_local: bool = False
+    """Whether it must run in this process, even if the team has workers."""
+    is_admitted: bool = False
+    """Whether it is part of something that the budget has already let start."""
 
 
 class JournaledRuns:
@@ -84,58 +99,72 @@ class JournaledRuns:
         """The job's result, and whether it took any work now."""
         attempts, last = await last_attempt(self._store, job.key)
         if last and is_settled(last, job.retries_failure):
-            result = await self._stored(last.run_id)
+            result = await self.stored(last.run_id)
             if not _can_go_on(result):
                 return result, False
-        await self._allowance.admit()
+        if not job.is_admitted:
+            await self.admit()
         if last and last.status != "failed":
-            result = await self._resume(job.runner, last.run_id)
+            result = await self._resume(job, last.run_id)
+            self._allowance.charge(result, already=last)
             if not _was_cut_off(result):
                 return result, True
-        return await self._start(job, _run_id(job.key, attempts + 1)), True
+        result = await self._start(job, _run_id(job.key, attempts + 1))
+        self._allowance.charge(result)
+        return result, True
+
+    async def admit(self) -> None:
+        """Wait for the rate limit. Raises `BudgetSpent`."""
+        await self._allowance.admit()
+
+    async def stored(self, run_id: str) -> Result:
+        return result_of(await read_state(self._store, run_id))
 
     async def _start(self, job: Job, run_id: str) -> Result:
-        await self._open(job.runner)
-        labels = job.labels | {"memory": run_id}
-        run = await job.runner.begin(job.input, context=job.context, run_id=run_id, labels=labels)
-        if workers := self._workers_for(job.runner):
+        await self._open(job)
+        labels = job.labels | {"memory": job.session or run_id}
+        run = await job.runner.begin(
+            job.input,
+            context=job.context,
+            run_id=run_id,
+            labels=labels,
+            session=job.session,
+            history=job.history,
+            deps=job.deps,
+        )
+        run.state.started.user = job.user
+        if workers := self._workers_for(job):
             await workers.submit(run)
-            return self._charged(await workers.result(run_id))
-        return await self._drive(job.runner, run)
+            return await workers.result(run_id)
+        return await self._drive(job, run)
 
-    async def _resume(self, runner: Runner, run_id: str) -> Result:
-        if workers := self._workers_for(runner):
+    async def _resume(self, job: Job, run_id: str) -> Result:
+        if workers := self._workers_for(job):
             with suppress(RunHeld):  # a worker went on with it while nobody was watching
                 await workers.resume(run_id)
-            return self._charged(await workers.result(run_id))
-        await self._open(runner)
-        return await self._drive(runner, await runner.reopen(run_id))
+            return await workers.result(run_id)
+        await self._open(job)
+        return await self._drive(job, await job.runner.reopen(run_id, deps=job.deps))
 
-    async def _drive(self, runner: Runner, run: Run) -> Result:
+    async def _drive(self, job: Job, run: Run) -> Result:
+        run.executor = job.executor or run.executor
         try:
-            await runner.drive(run)
+            await job.runner.drive(run)
         except Exception:
             # One case that a prompt or a hook cannot take is a failed trial, not the end of the others.
             if run.state.stopped is None or run.state.stopped.status != "failed":
                 raise
-        return self._charged(result_of(run.state))
+        return result_of(run.state)
 
-    def _charged(self, result: Result) -> Result:
-        self._allowance.charge(result)
-        return result
-
-    def _workers_for(self, runner: Runner) -> "Dispatcher | None":
+    def _workers_for(self, job: Job) -> "Dispatcher | None":
         """A team that was built in code, as a judge is, cannot be sent to a worker."""
-        return self.workers if runner.loaded.definition else None
+        return self.workers if job.runner.loaded.definition and not job.is_local else None
 
-    async def _open(self, runner: Runner) -> None:
+    async def _open(self, job: Job) -> None:
         async with self._opening:
-            if runner not in self._open_runners and not self._workers_for(runner):
-                await self._opened.enter_async_context(runner.team.at_work())
-                self._open_runners.add(runner)
-
-    async def _stored(self, run_id: str) -> Result:
-        return result_of(await read_state(self._store, run_id))
+            if job.runner not in self._open_runners and not self._workers_for(job):
+                await self._opened.enter_async_context(job.runner.team.at_work())
+                self._open_runners.add(job.runner)
 
 
 @asynccontextmanager

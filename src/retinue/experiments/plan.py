@@ -1,9 +1,11 @@
 """An experiment, loaded and checked: everything that can be known before anything is spent."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from retinue.config.documents import load_with_report
 from retinue.config.faults import suggest
@@ -13,11 +15,12 @@ from retinue.config.report import Report
 from retinue.config.templates import render
 from retinue.errors import InputError
 from retinue.experiments.cases import Case, read_cases
-from retinue.experiments.effect import digest, facts, model_of
+from retinue.experiments.effect import digest, facts, fingerprint, model_of
 from retinue.experiments.judge import judging_team
 from retinue.experiments.schema import ExperimentFile
-from retinue.experiments.scorers import Known, Scorer, scorer_for
+from retinue.experiments.scorers import Known, Scorer, deps_maker, scorer_for
 from retinue.experiments.trial import USAGE_METRICS
+from retinue.experiments.user import simulated_user
 from retinue.experiments.variants import Variant, load_variants
 
 MAX_TRIALS = 200_000
@@ -45,6 +48,19 @@ class Plan:
     scorers: dict[str, Scorer]
     judges: dict[str, LoadedTeam]
     warnings: list[str]
+    simulator: LoadedTeam | None = None
+
+    @property
+    def scores_of_deps(self) -> list[str]:
+        return [metric for metric, scorer in self.scorers.items() if scorer.reads_deps]
+
+    def deps_for(self, variant: Variant) -> Callable[[Case], Awaitable[Any]] | None:
+        """What makes the one set of live objects that lasts through a trial."""
+        return deps_maker(self.file.deps) if self.file.deps else None
+
+    def is_one_run(self, slot: Slot) -> bool:
+        """Whether the trial is a single run that the journal holds all of."""
+        return not (self.cases[slot.case].is_conversation or self.deps_for(slot.variant))
 
     @property
     def baseline(self) -> Variant:
@@ -64,19 +80,38 @@ class Plan:
     def report_id(self, generation: str) -> str:
         """The same for as long as the question is: these variants, cases and scorers, however far it got."""
         variants = [(variant.name, variant.key) for variant in self.variants]
-        cases = [digest(_key(case), case.columns) for case in self.cases]
+        cases = [digest(self._case_key(case), case.columns) for case in self.cases]
         scores = [(score.metric, score.kind, facts(score)) for score in self.file.score]
         return digest(self.name, generation, variants, cases, scores, self.file.repeats)[:16]
 
     def slots(self, generation: str) -> Iterator[Slot]:
         """All variants of a case run together and take turns to go first, so drift favours none."""
-        keys = _case_keys(self.cases)
+        keys = _numbered(map(self._case_key, self.cases))
         for repeat in range(1, self.file.repeats + 1):
             for index, case_key in enumerate(keys):
                 first = (index + repeat - 1) % len(self.variants)
                 for variant in self.variants[first:] + self.variants[:first]:
                     key = digest(self.name, generation, variant.key, case_key, repeat)
                     yield Slot(variant, index, repeat, key)
+
+    def _case_key(self, case: Case) -> str:
+        """A hash of the case and of all in the experiment that bears on how its trials go."""
+        more = dict(self._settings)
+        if case.brief and self.simulator:
+            more["simulator"] = [self._simulator_key, self.file.simulator.max_turns]
+        if self.scores_of_deps:  # deps are not stored, so to score them in another way takes a new trial
+            more["columns"] = case.columns
+        return digest(case.key, more) if more else case.key
+
+    @cached_property
+    def _simulator_key(self) -> str | None:
+        return self.simulator and fingerprint(self.simulator)
+
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
+        scores = [score for score in self.file.score if score.metric in self.scores_of_deps]
+        settings = {"approve": self.file.approve, "deps": self.file.deps, "scores": scores or None}
+        return {key: facts(value) for key, value in settings.items() if value is not None}
 
 
 def load_plan(path: Path, overlays: list[Path] | None = None, settings: list[str] | None = None) -> Plan:
@@ -95,7 +130,10 @@ def load_plan(path: Path, overlays: list[Path] | None = None, settings: list[str
         report.fault(f"There is no metric '{name}'. {suggest(name, metrics)}", "require", name)
     warnings = [*report.warnings, *_variant_warnings(variants), *_case_warnings(cases)]
     warnings += _prompt_warnings(variants, cases)
-    plan = Plan(file.name or path.stem, file, variants, cases, scorers, judges, warnings)
+    is_simulated = any(case.brief for case in cases)
+    simulator = simulated_user(file.simulator, variants[0].team.config) if is_simulated else None
+    plan = Plan(file.name or path.stem, file, variants, cases, scorers, judges, warnings, simulator)
+    _check_deps(plan, report)
     if plan.trial_count > MAX_TRIALS:
         message = f"This makes {plan.trial_count:,} trials, and the limit is {MAX_TRIALS:,}."
         report.fault(f"{message} Use fewer repeats, cases or variants.", "repeats")
@@ -123,6 +161,17 @@ def _scorers(
     return scorers, judges
 
 
+def _check_deps(plan: Plan, report: Report) -> None:
+    try:
+        have_deps = [plan.deps_for(variant) for variant in plan.variants]
+    except InputError as error:
+        report.fault(str(error), "deps")
+        return
+    if plan.scores_of_deps and not all(have_deps):
+        message = f"'{plan.scores_of_deps[0]}' asks for `deps`, and nothing makes them."
+        report.fault(f"{message} Add `deps: FILE.py:NAME` to the experiment or the team.", "score")
+
+
 def _variant_warnings(variants: list[Variant]) -> Iterator[str]:
     yield from dict.fromkeys(warning for variant in variants for warning in variant.team.warnings)
     for variant in variants:
@@ -134,9 +183,16 @@ def _variant_warnings(variants: list[Variant]) -> Iterator[str]:
 
 
 def _case_warnings(cases: list[Case]) -> Iterator[str]:
+    for case in cases:
+        if isinstance(case.input, str) and case.input.startswith('["') and case.input.endswith('"]'):
+            yield (
+                f"The `input` of {case.place} is a list of texts, which is sent as one message of JSON. "
+                "For a conversation, call it `turns`."
+            )
+            break
     first: dict[str, Case] = {}
     copies = [
-        (original, case) for case in cases if (original := first.setdefault(_key(case), case)) is not case
+        (original, case) for case in cases if (original := first.setdefault(case.key, case)) is not case
     ]
     if copies:
         yield (
@@ -168,15 +224,11 @@ def _prompt_warnings(variants: list[Variant], cases: list[Case]) -> Iterator[str
                 break
 
 
-def _key(case: Case) -> str:
-    return digest(case.input, case.variables)
-
-
-def _case_keys(cases: list[Case]) -> list[str]:
-    """Neither a case's place in the file nor its expected value is part of its key."""
+def _numbered(keys: Iterable[str]) -> list[str]:
+    """Copies of a case get trials of their own."""
     seen: Counter[str] = Counter()
-    keys = []
-    for key in map(_key, cases):
+    numbered = []
+    for key in keys:
         seen[key] += 1
-        keys.append(f"{key}-{seen[key]}")
-    return keys
+        numbered.append(f"{key}-{seen[key]}")
+    return numbered

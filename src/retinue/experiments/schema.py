@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from retinue.config import entry_points
 from retinue.config.faults import suggest
@@ -102,14 +110,14 @@ class Budget(Section):
     tokens: PositiveInt | None = None
 
 
-def _yes_or_no(value: Any) -> Any:
-    """A table has only text, in which `yes` and `FALSE` are decisions and all else is an answer."""
+def _text_or_flag(value: Any) -> Any:
+    """A table has only text, and an answer may be a number."""
     if isinstance(value, str):
-        return {"true": True, "yes": True, "false": False, "no": False}.get(value.strip().lower(), value)
+        return {"true": True, "false": False}.get(value.strip().lower(), value)
     return str(value) if type(value) in (int, float) else value
 
 
-Decision = Annotated[bool | str, BeforeValidator(_yes_or_no)]
+Decision = Annotated[bool | str, BeforeValidator(_text_or_flag)]
 Decisions = Decision | Annotated[list[Decision], Field(min_length=1)]
 Approve = Decisions | dict[str, Decisions]
 """What the person says when a run waits: one thing, a list of them in order, or those by tool."""
@@ -135,6 +143,15 @@ class Recorded(BaseModel):
     """Without these, the tools run as usual."""
 
 
+class Simulator(Section):
+    """The model that plays the user in cases with `simulate`."""
+
+    llm: LLM | None = None
+    """The default is the baseline team's."""
+    max_turns: int = Field(default=10, ge=1, le=1000)
+    """The conversation ends after this many messages from the user."""
+
+
 class ExperimentFile(Section):
     name: str | None = Field(default=None, min_length=1, max_length=200)
     """The default is the file's name."""
@@ -149,6 +166,11 @@ class ExperimentFile(Section):
     score: Annotated[list[Annotated[Score, BeforeValidator(_spelled_out)]], BeforeValidator(_listed)] = Field(
         default_factory=lambda: [Score(contains=None)], min_length=1
     )
+    deps: Code | None = None
+    """A function that makes a trial's live objects, in place of the team's. It may take `case` and `user`."""
+    approve: Approve | None = None
+    """What the person says when a run waits, for cases that have no `approve` of their own."""
+    simulator: Simulator = Field(default_factory=Simulator)
     require: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}
     """By metric, the lowest mean that a variant may have. For `cost` and the like, the highest."""
     repeats: PositiveInt = 1

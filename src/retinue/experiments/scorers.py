@@ -4,11 +4,12 @@ import inspect
 import math
 import re
 import unicodedata
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from retinue.config.code import resolve
 from retinue.config.entry_points import SCORERS
@@ -26,7 +27,17 @@ MAX_SCORE = 1e100
 
 _PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2212", "''\"\"---")
 
-Scorer = Callable[[Trial], Awaitable[float]]
+
+class Grade(NamedTuple):
+    value: float | None
+    """None if the trial failed, or the scorer did."""
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Scorer:
+    grade: Callable[[Trial], Awaitable[Grade]]
+    reads_deps: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,8 +75,8 @@ def _items(wanted: Any) -> list[str]:
 # The built-in scorers, written as a package would write its own. They are async only to spare a thread.
 
 
-async def contains(output: Any, wanted: Any) -> bool:
-    return all(_folded(item) in _folded(as_text(output)) for item in _items(wanted))
+async def contains(said: str, wanted: Any) -> bool:
+    return all(_folded(item) in _folded(said) for item in _items(wanted))
 
 
 async def exact(output: Any, wanted: Any) -> bool:
@@ -78,8 +89,8 @@ async def exact(output: Any, wanted: Any) -> bool:
     return False
 
 
-async def regex(output: Any, wanted: Any) -> bool:
-    return re.search(as_text(wanted), as_text(output)) is not None
+async def regex(said: str, wanted: Any) -> bool:
+    return re.search(as_text(wanted), said) is not None
 
 
 async def final_agent(result: Result, wanted: Any) -> bool:
@@ -141,23 +152,26 @@ def _json_schema(written: dict[str, Any] | Path) -> Scorer:
     except InputError as error:
         raise InputError(str(error).replace("`output_schema`", "This")) from None
 
-    async def scorer(trial: Trial) -> float:
+    async def grade(trial: Trial) -> Grade:
         try:
             shape.read(trial.text)
-        except ValueError:
-            return 0
-        return 1
+        except ValueError as fault:
+            return Grade(0, str(fault))
+        return Grade(1)
 
-    return scorer
+    return Scorer(grade)
 
 
 _ARGUMENTS: dict[str, Callable[[Trial], Any]] = {
     "output": lambda trial: trial.result.output,
+    "said": lambda trial: trial.said,
     "expected": lambda trial: trial.case.expected,
     "input": lambda trial: trial.case.input,
-    "case": lambda trial: {"input": trial.case.input, **trial.case.columns},
+    "case": lambda trial: trial.case.row,
     "result": lambda trial: trial.result,
     "calls": lambda trial: trial.calls,
+    "messages": lambda trial: trial.messages,
+    "deps": lambda trial: trial.deps,
     "events": lambda trial: trial.events,
     "team": lambda trial: trial.team,
 }
@@ -170,20 +184,41 @@ def _parameters(function: Any, label: str) -> Mapping[str, inspect.Parameter]:
         raise InputError(f"{label} is not a Python function. Name one that returns a score.") from None
 
 
-def _function(function: Any, label: str, arguments: Mapping[str, Callable[[Trial], Any]]) -> Scorer:
-    """The function's parameters say, by name, what it wants to see."""
+def _wanted_arguments(function: Any, label: str, offered: Collection[str]) -> list[str]:
+    """A function's parameters say, by name, what it wants to see."""
     parameters = _parameters(function, label).values()
     for each in parameters:
-        if each.name not in arguments and each.default is each.empty and each.kind != each.VAR_KEYWORD:
+        if each.name not in offered and each.default is each.empty and each.kind != each.VAR_KEYWORD:
             raise InputError(
-                f"{label} asks for '{each.name}'. A scorer's parameters are among: {', '.join(arguments)}."
+                f"{label} asks for '{each.name}'. Its parameters are among: {', '.join(offered)}."
             )
-    names = [each.name for each in parameters if each.name in arguments]
+    return [each.name for each in parameters if each.name in offered]
 
-    async def scorer(trial: Trial) -> float:
-        value = await call_function(function, **{name: arguments[name](trial) for name in names})
+
+def _function(function: Any, label: str, arguments: Mapping[str, Callable[[Trial], Any]]) -> Scorer:
+    names = _wanted_arguments(function, label, arguments)
+
+    async def grade(trial: Trial) -> Grade:
+        returned = await call_function(function, **{name: arguments[name](trial) for name in names})
+        value, note = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, "")
         if not hasattr(value, "__float__") or math.isnan(value) or abs(value) > MAX_SCORE:
-            raise ValueError(f"it returned {value!r:.100}, which is not true, false or a finite number")
-        return float(value)
+            raise ValueError(f"it returned {returned!r:.100}, which is not true, false or a finite number")
+        return Grade(float(value), str(note or ""))
 
-    return scorer
+    return Scorer(grade, reads_deps="deps" in names)
+
+
+def deps_maker(code: str) -> Callable[[Case], Awaitable[Any]]:
+    """Calls an experiment's `deps` function for a case."""
+    function, label = resolve(code), code.rpartition(":")[2]
+    names = _wanted_arguments(function, label, ("case", "user"))
+
+    async def make(case: Case) -> Any:
+        offered = {"case": deepcopy(case.row), "user": case.user}
+        try:
+            return await call_function(function, **{name: offered[name] for name in names})
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise InputError(f"{label} could not make the deps for {case.place}: {cause}") from None
+
+    return make

@@ -1,0 +1,132 @@
+"""Turns stored runs into cases, and answers a trial's tool calls as they were answered then."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from retinue.config.schema import TeamConfig
+from retinue.config.schema.agent import DELEGATION_PREFIX, HANDOFF_PREFIX
+from retinue.config.schema.discovery import LOAD_TOOL, SCRIPT_TOOL, SEARCH_TOOL
+from retinue.errors import Refusal, ToolError
+from retinue.experiments.cases import FEEDBACK_KEYS, MAX_TURNS, RESERVED_KEYS, column_name
+from retinue.experiments.effect import digest
+from retinue.experiments.schema import RecordedCall
+from retinue.journal import events as ev
+from retinue.journal.store import RunFilter, RunSummary, Store
+from retinue.run.capabilities.long_results import READER
+from retinue.run.core.executor import Executor
+from retinue.tools.base import Context, Tool, ToolResult
+
+_BUILT_IN = (SEARCH_TOOL, LOAD_TOOL, SCRIPT_TOOL)
+"""These have no effect of their own, and what they lead to passes the gate in its turn."""
+
+
+class RecordedTools(Executor):
+    """Answers each recorded call from the record. Of the others, it runs only those without effects."""
+
+    def __init__(self, calls: list[RecordedCall], team: TeamConfig) -> None:
+        self._always_run = {*_BUILT_IN, *(DELEGATION_PREFIX + agent.name for agent in team.agents)}
+        self._calls: dict[str, deque[RecordedCall]] = defaultdict(deque)
+        for call in calls:
+            self._calls[_key(call.tool, call.arguments)].append(call)
+
+    async def invoke(self, tool: Tool, arguments: dict[str, Any], context: Context) -> Any:
+        if calls := self._calls.get(_key(tool.name, arguments)):
+            return _played(calls.popleft() if len(calls) > 1 else calls[0], context)
+        if tool.read_only or tool.is_handoff or tool.name in self._always_run or tool.name == READER:
+            return await super().invoke(tool, arguments, context)
+        raise Refusal(f"{tool.name} was not run: this call is not in the recording, and it may have effects.")
+
+
+def _key(tool: str, arguments: dict[str, Any]) -> str:
+    return digest(tool, _whole_numbers(arguments))
+
+
+def _whole_numbers(value: Any) -> Any:
+    """A model writes 20 one time and 20.0 the next."""
+    if isinstance(value, dict):
+        return {key: _whole_numbers(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_whole_numbers, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _played(call: RecordedCall, context: Context) -> ToolResult:
+    context.variables.update(call.context)
+    if call.outcome == "ok":
+        return ToolResult(call.result, handoff=call.handoff)
+    message = str(call.result).removeprefix(f"{call.outcome.capitalize()}: ")
+    raise ToolError(message) if call.outcome == "error" else Refusal(message)
+
+
+async def case_from(store: Store, run: RunSummary, *, with_calls: bool = True) -> dict[str, Any]:
+    """A run as a case, with its session's earlier turns, its context, its calls and its feedback."""
+    turns = [await store.events(each.run_id) for each in (*await _earlier_turns(store, run), run)]
+    starts = [events[0] for events in turns if isinstance(events[0], ev.RunStarted)]
+    taken = {*RESERVED_KEYS, *FEEDBACK_KEYS}
+    columns = {name: value for name, value in starts[0].context.items() if column_name(name) not in taken}
+    script = [_turn(started, {} if index else columns) for index, started in enumerate(starts)]
+    stops = [event for event in turns[-1] if isinstance(event, ev.RunStopped)]
+    output = stops[-1].output if stops else None
+    is_one_message = len(script) == 1 and not isinstance(script[0], dict)
+    recorded: dict[str, Any] = {"output": output}
+    if with_calls:
+        recorded["calls"] = [c.model_dump(exclude_defaults=True) for events in turns for c in _calls(events)]
+    case = {
+        "id": run.run_id,
+        **({"input": script[0]} if is_one_message else {"turns": script}),
+        "expected": output if run.expected is None and run.feedback == "good" else run.expected,
+        "feedback": run.feedback,
+        "note": run.feedback_note or None,
+        "user": run.user,
+        "approve": _decisions(turns) or None if with_calls else None,
+    }
+    return {key: value for key, value in case.items() if value is not None} | columns | {"recorded": recorded}
+
+
+async def _earlier_turns(store: Store, run: RunSummary) -> list[RunSummary]:
+    if run.session is None:
+        return []
+    session = RunFilter(team=run.team, session=run.session, caller=run.caller, user=run.user)
+    found = await store.runs(replace(session, status="completed", before=run.number), MAX_TURNS - 1)
+    return [each for each in reversed(found) if (each.caller, each.user) == (run.caller, run.user)]
+
+
+def _turn(started: ev.RunStarted, columns: dict[str, Any]) -> Any:
+    said = (
+        [*started.history, {"role": "user", "content": started.input}] if started.history else started.input
+    )
+    context = {name: value for name, value in started.context.items() if name not in columns}
+    return {"input": said, "context": context} if context else said
+
+
+def _calls(events: list[ev.Event]) -> Iterator[RecordedCall]:
+    """The calls that ran, but for handoffs, delegation and the built-in tools, which run again."""
+    arguments = {event.call: event.arguments for event in events if isinstance(event, ev.CallStarted)}
+    turns = {event.turn for event in events}
+    for previous, event in pairwise(events):
+        if not isinstance(event, ev.CallEnded) or event.call not in arguments or event.tool in _BUILT_IN:
+            continue
+        if event.tool != f"{HANDOFF_PREFIX}{event.handoff}" and ev.DELEGATE_TURN + event.call not in turns:
+            yield RecordedCall(
+                tool=event.tool,
+                arguments=arguments[event.call],
+                result=event.content,
+                outcome=event.outcome,
+                handoff=event.handoff,
+                context=previous.values if isinstance(previous, ev.ContextChanged) else {},
+            )
+
+
+def _decisions(turns: list[list[ev.Event]]) -> dict[str, list[bool | str]]:
+    """By tool, what the person said each time."""
+    said: dict[str, list[bool | str]] = {}
+    for events in turns:
+        waits = {e.call: e for e in events if isinstance(e, ev.CallWaiting) and e.reason != "unknown_outcome"}
+        for event in events:
+            if isinstance(event, ev.CallDecided) and (asked := waits.pop(event.call, None)):
+                word = event.result if event.approved and event.result is not None else event.approved
+                said.setdefault(asked.tool, []).append(word)
+    return said

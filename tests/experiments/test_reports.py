@@ -93,3 +93,41 @@ async def test_format_1_stays_readable_and_a_later_one_is_refused():
         await store.put(FINDINGS, "new", stored | {"version": 2})
         with pytest.raises(InputError, match="Upgrade Retinue"):
             await load_experiment(store, "new")
+
+
+async def test_losses_are_counted_and_shown_before_any_gain(lab, monkeypatch):
+    monkeypatch.setattr("retinue.experiments.contrasts.MAX_CONTRASTS", 10)
+    lab.cases([{"input": f"q{number}", "expected": "yes" if number < 12 else "no"} for number in range(15)])
+    findings = await lab.run()
+    assert (findings.variants[1].lost, findings.variants[1].gained) == (3, 12)
+    assert [contrast.is_gain for contrast in findings.contrasts] == [False] * 3 + [True] * 7
+    assert "3 lost, 12 gained; 10 are shown" in Page(render_page(findings)).text
+
+
+async def test_a_case_that_falls_on_any_score_is_no_gain(lab):
+    lab.cases(1)
+    findings = await lab.run(score=["contains", {"regex": "no"}])
+    assert (findings.variants[1].lost, findings.variants[1].gained) == (1, 0)
+    assert (findings.contrasts[0].is_gain, findings.contrasts[0].is_mixed) == (False, True)
+
+
+async def test_failures_are_totalled_and_what_they_save_is_not_better(lab):
+    Path("hooks.py").write_text(
+        "def picky(text, context):\n    if int(text[1:]) % 3:\n        raise ValueError(f'request {text} lost')"
+    )
+    lab.cases(18)
+    findings = await lab.run(
+        variants={"baseline": {}, "flaky": {"hooks": {"input": "hooks.py:picky"}}}, score=[{"regex": "q"}]
+    )
+    [warning] = findings.warnings
+    assert warning.startswith("12 of 18 trials of 'flaky' failed") and warning.count("lost") == 1
+    assert findings.headline.startswith("flaky failed 12 of 18 trials.")
+    tokens = findings.comparison("flaky", "tokens")
+    assert tokens.high < 0 and (tokens.verdict, tokens.due_to_failures) == ("undecided", True)
+    assert "change better" not in render_page(findings)
+
+
+async def test_a_continued_experiment_is_one_report_and_other_expectations_make_another(lab):
+    stopped, continued = await lab.run(budget={"tokens": 1}, concurrency=1), await lab.run()
+    lab.cases([{"input": f"q{number}", "expected": "no"} for number in range(8)])
+    assert stopped.id == continued.id != (await lab.run()).id

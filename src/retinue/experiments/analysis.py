@@ -243,7 +243,7 @@ def _warnings(
     if outcome.hit_turn_limit:
         yield (
             f"In {wording.counted(outcome.hit_turn_limit, 'trial')} the simulated user was not done after "
-            f"{wording.counted(plan.file.simulator.max_turns, 'turn')}. Raise simulator.max_turns to go further."
+            f"{wording.counted(plan.file.simulator.max_turns, 'turn')}. Raise simulator.max_turns."
         )
     answered = [trial for trial in outcome.trials if trial.error is None]
     for score in plan.file.score:

@@ -126,7 +126,7 @@ class _Conductor:
         self._plan, self._store, self._runs = plan, store, runs
         self._retry_failed, self._outcome = retry_failed, outcome
         self._runners = {variant.name: Runner(variant.team, store) for variant in plan.variants}
-        self._simulator = plan.simulator and Runner(plan.simulator, store)
+        self._simulator = Runner(plan.simulator, store) if plan.simulator else None
         self._judges = {
             score.metric: Judge(score.judge, Runner(plan.judges[score.metric], store), runs, plan.name)
             for score in plan.file.score

@@ -105,7 +105,7 @@ class Plan:
 
     @cached_property
     def _simulator_key(self) -> str | None:
-        return self.simulator and fingerprint(self.simulator)
+        return fingerprint(self.simulator) if self.simulator else None
 
     @cached_property
     def _settings(self) -> dict[str, Any]:

@@ -21,7 +21,7 @@ Write only your next message, briefly and in your own words. Give a detail when 
 not all of them at once. If you are asked for something that the text above does not tell you, say that you \
 do not know. Never act as the assistant.
 
-Once you have all that you came for, or it is clear that you will not get it, write {DONE} and nothing else."""
+Once you have all that you came for, or clearly will not get it, write {DONE} and nothing else."""
 
 
 def simulated_user(simulator: Simulator, baseline: TeamConfig) -> LoadedTeam:

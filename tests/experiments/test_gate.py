@@ -28,7 +28,7 @@ async def test_a_score_has_a_floor_and_a_usage_figure_a_ceiling(lab):
 
 
 def test_a_requirement_names_a_metric(lab):
-    with pytest.raises(InputError, match="no metric 'contain'.*contains"):
+    with pytest.raises(InputError, match=r"no metric 'contain'.*contains"):
         lab.plan(require={"contain": 0.9})
 
 

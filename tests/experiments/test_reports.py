@@ -113,7 +113,7 @@ async def test_a_case_that_falls_on_any_score_is_no_gain(lab):
 
 async def test_failures_are_totalled_and_what_they_save_is_not_better(lab):
     Path("hooks.py").write_text(
-        "def picky(text, context):\n    if int(text[1:]) % 3:\n        raise ValueError(f'request {text} lost')"
+        "def picky(text, context):\n    if int(text[1:]) % 3:\n        raise ValueError(f'{text} lost')"
     )
     lab.cases(18)
     findings = await lab.run(

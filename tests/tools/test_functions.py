@@ -7,6 +7,7 @@ import datetime as dt
 import decimal
 import enum
 import functools
+import io
 import itertools
 import json
 import sqlite3
@@ -305,6 +306,7 @@ ROWS = [{"id": 1, "name": "tea"}]
         ),
         (lambda: [decimal.Decimal("1.10"), Path("a"), Size.SMALL, b"text"], ["1.10", "a", "s", "text"]),
         (lambda: (n for n in (1, 2)), [1, 2]),
+        (lambda: io.StringIO("[1]"), [1]),
         (pages, [1, "two"]),
         (lambda: pages(), [1, "two"]),
         (lambda: later(np.arange(2)), [0, 1]),

@@ -68,6 +68,9 @@ class CallableInfo:
             "Context": Context,
             "retinue": sys.modules["retinue"],
         }  # imported under TYPE_CHECKING
+        for layer in self._layers:  # A generated `__init__` may not have its class's globals.
+            if isinstance(layer, type) and layer.__module__ in sys.modules:
+                names |= vars(sys.modules[layer.__module__])
         inner = self._layers[-1]
         scope = getattr(inner, "__qualname__", "").rpartition(".<locals>.")[0]
         frame = inspect.currentframe()

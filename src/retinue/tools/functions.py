@@ -24,13 +24,14 @@ def function_tool(name: str, declared: FunctionTool) -> Tool:
         signature = Signature(function, declared.parameters)
     except ValueError as error:
         raise InputError(f"Cannot describe the tool '{name}' to a model: {error}") from None
-    is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+    is_generator = inspect.isasyncgenfunction(function)
+    is_async = is_generator or inspect.iscoroutinefunction(function)
 
     async def run(arguments: dict[str, Any], context: Context[Any]) -> Any:
         call, reader = signature.bind(arguments, context), ResultReader()
         try:
             if is_async:
-                return await reader.read(call())
+                return await reader.read(call() if is_generator else await call())
             # One thread for both, since a database cursor may be tied to the thread that made it.
             return await reader.finish(await in_thread(lambda: reader.read_now(call())))
         finally:

@@ -26,6 +26,8 @@ _CONVERTERS = ("to_dicts", "to_pylist", "as_py", "toarray", "tolist", "to_list",
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+>", re.IGNORECASE)
 _PREVIEW = re.compile(r"\n|\.\.\.|…")
 _CLOSED = object()
+_PLAIN = {str, int, float, bool, type(None), list, dict}
+_write_plain = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def as_content(value: Any) -> Content:
@@ -53,28 +55,31 @@ class ResultReader:
 
     def read_now(self, value: Any) -> Any:
         """Blocks. What only the event loop can read is handed back as it is, for `finish`."""
-        if isinstance(value, Agent) or _is_async(value):
+        if self._takes_as_it_is(value) or isinstance(value, Agent) or _is_async(value):
             return value
         if isinstance(value, ToolResult):
             return dataclasses.replace(value, content=self.read_now(value.content))
         data = self.data(value)
-        return value if isinstance(data, str) else data  # Text goes out bare, but a date in its quotes.
+        # Text goes out bare, but a date in its quotes.
+        return value if isinstance(data, str) and not isinstance(value, io.IOBase) else data
 
     async def finish(self, value: Any) -> Any:
         """Read what `read_now` had to leave."""
         content = value.content if isinstance(value, ToolResult) else value
-        return await self.read(value) if _is_async(content) else value
+        return await self.read(value) if type(content) not in _PLAIN and _is_async(content) else value
 
     async def read(self, value: Any) -> Any:
         """Read a value that was made on the event loop, without blocking the loop."""
-        while inspect.isawaitable(value):
-            value = await value
+        if self._takes_as_it_is(value):
+            return value
+        if inspect.isawaitable(value):
+            return await self.read(await value)
         if isinstance(value, ToolResult):
             return dataclasses.replace(value, content=await self.read(value.content))
         if _is_async(value):
             return await self._drain(value)
-        if value is None or isinstance(value, str | int | float | Agent):
-            return self.read_now(value)
+        if isinstance(value, Agent):
+            return value
         return await in_thread(lambda: self.read_now(value))
 
     async def _drain(self, source: AsyncIterable[Any]) -> list[Any]:
@@ -87,6 +92,17 @@ class ResultReader:
             if close := getattr(iterator, "aclose", None):
                 await close()
         return items
+
+    def _takes_as_it_is(self, value: Any) -> bool:
+        """Most results are JSON already, which Python's own writer can tell quickly and with no effect."""
+        if type(value) not in _PLAIN:
+            return False
+        try:
+            size = len(value if isinstance(value, str) else _write_plain(value))
+        except (TypeError, ValueError, RecursionError):
+            return False
+        self._spend(size)
+        return True
 
     def _spend(self, characters: int) -> None:
         self._room -= characters

@@ -54,6 +54,10 @@ class Signature:
             self._adapter, schema = self._describe(list(self._describable(visible)), docstring.notes)
         self._keys = set(schema["properties"])
         self._is_open = not self._is_model and schema.get("additionalProperties") is not False
+        self._takes_keywords_alone = not self._is_open and all(
+            p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) and p.name != VARIABLES
+            for p in self._parameters
+        )
         self._defaults: dict[str, Any] = {}
         self.schema = schema if self._own_schema is None else self._checked(self._own_schema, schema)
 
@@ -62,6 +66,8 @@ class Signature:
         values = self._validate(self._defaults | arguments)
         if self._is_model:
             return lambda: values
+        if self._takes_keywords_alone:
+            return partial(self._function, **values, **dict.fromkeys(self._takes_context, context))
         more = values.pop(_MORE, {})
         for parameter in self._parameters:
             if parameter.name in self._takes_context:

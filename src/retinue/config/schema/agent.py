@@ -1,9 +1,10 @@
 """One member of a team."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
+from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Protocol, Required, TypedDict, Unpack
 
 from pydantic import (
     BaseModel,
@@ -62,6 +63,37 @@ OutputSchema = Annotated[
 ]
 
 
+Keys = Mapping[str, Any]
+"""A section of the team file, given from Python. What is inside is checked when the team is made."""
+
+
+class ModelObject(Protocol):
+    """As much of `retinue.models.Model` as this layer can know."""
+
+    async def complete(self, request: Any, /) -> Any: ...
+
+
+class AgentKeywords(TypedDict, total=False):
+    """What `Agent(...)` takes, for type checkers and editors. A test keeps it in step with the fields."""
+
+    name: Required[str]
+    role: str
+    system_prompt: str | Callable[..., str | Awaitable[str]]
+    prompt_function: str | Callable[..., str | Awaitable[str]] | None
+    folder: str | PathLike[str] | None
+    examples: Sequence[str]
+    llm: Keys | LLM | ModelObject | None
+    tools: Sequence[str | Callable[..., Any]]
+    oauth_scopes: Sequence[str]
+    handoffs: "Sequence[str | Agent]"
+    delegates: "Sequence[str | Agent]"
+    ask_person: bool
+    output_schema: object
+    discover: bool
+    chain_tools: bool
+    is_saboteur: bool
+
+
 class Agent(Section):
     """One member of a team. Its keyword names are the keys of an entry under `agents`."""
 
@@ -97,6 +129,10 @@ class Agent(Section):
     """Whether it may call several tools in one step, from a short script."""
     is_saboteur: bool = False
     """Gives it a secret brief to mislead the others."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keywords: Unpack[AgentKeywords]) -> None: ...
 
     @property
     def tool_names(self) -> list[str]:

@@ -1,11 +1,13 @@
 """The top level of the team file."""
 
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Required, TypedDict
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from retinue.config.schema.agent import Agent, AgentName, ModelChoice
+from retinue.config.schema.agent import Agent, AgentName, Keys, ModelChoice, ModelObject
 from retinue.config.schema.base import Code, Section
 from retinue.config.schema.cluster import Broker
 from retinue.config.schema.dialogue import Dialogues
@@ -176,3 +178,31 @@ class TeamConfig(Section):
     def uses_memory(self) -> bool:
         switch = self.session.enable_memory
         return self.memory_service is not None if switch is None else switch
+
+
+class TeamKeywords(TypedDict, total=False):
+    """What `Team(...)` takes, for type checkers and editors. A test keeps it in step with `TeamConfig`."""
+
+    name: str
+    agents: Required[Sequence[Agent | Keys]]
+    llm: Keys | LLM | ModelObject
+    tools: Mapping[str, str | Callable[..., Any] | Keys]
+    hooks: Keys
+    session: Keys
+    workflow: Sequence[Keys] | str | Callable[..., Any] | None
+    limits: Keys
+    database: Keys
+    broker: Keys | None
+    serve: Keys
+    remote_agents: Keys
+    telemetry: Keys | None
+    tool_services: Keys
+    oauth_service: Keys | None
+    memory_service: Keys | None
+    tool_registry: str | PathLike[str] | None
+    mcp_servers: Keys
+    openapi: Keys
+    tool_sources: Keys
+    dialogues: Keys | None
+    discovery: Keys
+    sandbox: Switch | bool

@@ -1,14 +1,21 @@
 """What a caller gets back from a run."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from types import UnionType
+from typing import Any, Generic, TypeAlias, _SpecialForm
 
+from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
+from typing_extensions import TypeVar
 
 from retinue.errors import RetinueError
 from retinue.journal.events import CallWaiting, Status
 from retinue.models.base import Message
 from retinue.run.core.state import RunState
+
+Output = TypeVar("Output", default=Any, covariant=True)
+OutputType: TypeAlias = type[Output] | TypeAdapter[Output] | dict[str, Any] | UnionType | _SpecialForm | None
+"""What `output=` takes: a type, a JSON Schema, or a form such as `Literal[...]`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,10 +29,12 @@ class Usage:
 
 
 @dataclass(slots=True)
-class Result:
+class Result(Generic[Output]):
+    """How a run stands. `Result[T]` is that of a run with `output=T`."""
+
     run_id: str
     status: Status
-    output: Any
+    output: Output
     """The answer: text, or with an output schema its JSON or pydantic object. None until completed."""
     agent: str
     messages: list[Message]

@@ -208,7 +208,7 @@ class _Checker:
         if step.until:
             after = known.copy(guarded=known.guarded | self._removed)
             self._expression(step.until, after, report.under("until"))
-        elif "at_limit" in step.keys:
+        elif "at_limit" in step.written:
             report.fault("Without `until`, the loop always takes `at_most` rounds. Remove this.", "at_limit")
         return value
 
@@ -302,14 +302,14 @@ def _check_keys(step: Step, report: Report) -> bool:
         if not report.faults:  # or its key was at fault, and has been set aside
             report.fault(f"This step does nothing. Give it one of: {', '.join(KEYS_BY_KIND)}.")
         return False
-    for key in sorted(step.keys - {step.kind, *KEYS_BY_KIND[step.kind], *COMMON_KEYS}):
+    for key in sorted(step.written - {step.kind, *KEYS_BY_KIND[step.kind], *COMMON_KEYS}):
         homes = [f"`{kind}`" for kind, keys in KEYS_BY_KIND.items() if key in keys]
         remedy = (
             "Make it a step of its own." if key in KEYS_BY_KIND else f"It goes with {' or '.join(homes)}."
         )
         report.fault(f"This does not go with `{step.kind}`. {remedy}", key)
     needed = _NEEDED.get(step.kind)
-    if needed and needed not in step.keys and not report.faults:
+    if needed and needed not in step.written and not report.faults:
         report.fault(f"`{step.kind}` needs `{needed}`, with a list of steps.")
     return True
 

@@ -58,7 +58,7 @@ def _in_effect(team: TeamConfig) -> dict[str, Any]:
 
 
 def _acting(team: TeamConfig) -> list[Agent]:
-    if team.dialogues or team.session.policy or team.tools:
+    if team.workflow or team.dialogues or team.session.policy or team.tools:
         return team.agents  # code may hand the floor to anyone
     agents = {agent.name: agent for agent in team.agents}
     speakers = (team.session.turn_order or list(agents)) if is_discussion(team.session) else list(agents)[:1]

@@ -23,6 +23,7 @@ _SHOWN: dict[type[ev.Event], tuple[str, ...]] = {
     ev.CallEnded: (*_CALL, "outcome", "seconds"),
     ev.HandedOff: ("agent", "to"),
     ev.Answered: ("agent", "text", "output", "truncated"),
+    ev.StepBegan: ("name", "kind", "parent", "item"),
     ev.RunStopped: ("status", "agent", "output", "error", "steps", *_SPENT),
 }
 
@@ -30,9 +31,8 @@ _SHOWN: dict[type[ev.Event], tuple[str, ...]] = {
 def event_view(event: ev.Event, transcripts: bool) -> dict[str, Any]:
     if transcripts:
         return event.to_dict()
-    return {
-        name: getattr(event, name) for name in ("type", "seq", "at", "turn", *_SHOWN.get(type(event), ()))
-    }
+    place = ("type", "seq", "at", "turn", *(["step"] if event.step else []))
+    return {name: getattr(event, name) for name in (*place, *_SHOWN.get(type(event), ()))}
 
 
 def run_view(result: Result, transcripts: bool) -> shapes.Run:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt, ValidatorFunctionWrapHandler, WrapValidator
@@ -85,21 +84,22 @@ class Step(Section):
     remove: bool = False
     """Leaves the step out, so that its name has no value."""
 
-    @cached_property
-    def keys(self) -> set[str]:
+    @property
+    def written(self) -> set[str]:
         """The keys that were written."""
         given = (key for key in self.model_fields_set if getattr(self, key) is not None)
         return {key.removesuffix("_") for key in given}
 
-    @cached_property
+    @property
     def kind(self) -> str | None:
-        return next((kind for kind in KEYS_BY_KIND if kind in self.keys), None)
+        written = self.written
+        return next((kind for kind in KEYS_BY_KIND if kind in written), None)
 
-    @cached_property
+    @property
     def label(self) -> str:
         return self.name or self.tool or self.agent or self.kind or "step"
 
-    @cached_property
+    @property
     def reads(self) -> frozenset[str]:
         """The names that it reads before it begins."""
         expression = self.if_ or (self.for_each if isinstance(self.for_each, str) else None)

@@ -154,6 +154,28 @@ async def test_the_last_word_of_rounds_is_restated_only_if_it_does_not_fit(repli
         assert (await rounds.run("Go", output=Bill)).output.amount == 500
 
 
+async def passes_it_on(flow):
+    return await flow.agent("a", "Go")
+
+
+async def makes_its_own(flow):
+    await flow.agent("a", "Go")
+    return Bill(amount=5)
+
+
+async def gives_plain_data(flow):
+    await flow.agent("a", "Go")
+    return {"amount": 5}
+
+
+@pytest.mark.parametrize("workflow", [[{"agent": "a"}], passes_it_on, makes_its_own, gives_plain_data])
+async def test_a_workflows_value_is_validated_once_too(workflow):
+    reply = BILL if workflow is not makes_its_own else '{"amount": 1}'
+    first = await team(reply, schema=Bill, workflow=workflow).run("Go", output=Bill)
+    again = await team(schema=Bill, workflow=workflow).resume(first.run_id, output=Bill)
+    assert first.output.amount == again.output.amount == 500
+
+
 async def test_a_resume_without_the_type_keeps_to_its_schema():
     def asker(*replies):
         return Team(llm=ScriptedModel(*replies), agents=[Agent(name="a", ask_person=True)])

@@ -25,6 +25,14 @@ def test_a_worker_stays_warm_and_printing_does_not_disturb_it():
     assert [call(body).run_sync() for _ in range(3)] == [1, 2, 3]
 
 
+def test_a_result_is_whole_or_an_error():
+    rows = "import sqlite3; db = sqlite3.connect(':memory:'); db.row_factory = sqlite3.Row"
+    assert call(f"{rows}; return [db.execute('select 1 as n'), range(2)]").run_sync() == [[{"n": 1}], [0, 1]]
+    assert call("async def pages():\n        yield 1\n    return pages()").run_sync() == [1]
+    with pytest.raises(ToolError, match="no JSON form"):
+        call("return [object()]").run_sync()
+
+
 def test_only_declared_folders_can_be_read_or_written(tmp_path):
     note = tmp_path / "note"
     note.write_text("hello")

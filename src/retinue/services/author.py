@@ -9,6 +9,7 @@ from retinue.auth.verifier import Verifier
 from retinue.config.faults import suggest
 from retinue.config.load import load_team
 from retinue.config.schema import FunctionTool
+from retinue.config.schema.agent import name_of_tool
 from retinue.errors import InputError
 from retinue.services.plan import place_of, prefix_of
 from retinue.services.tool_routes import ServedTool, tool_routes
@@ -28,7 +29,7 @@ def serve_tool(
     The entry gives the address, the endpoint and the scopes. The function's type hints and docstring
     become /openapi.json, and a parameter annotated `Context` says who is calling.
     """
-    config, name = load_team(team, overlays).config, name or function.__name__
+    config, name = load_team(team, overlays).config, name or name_of_tool(function)
     entry = config.tool_services.get(name)
     if entry is None or entry.url is None:
         remedy = suggest(name, config.tool_services.keys() - {name}, f"Add `{name}: {{port: 8010}}` there.")

@@ -1,6 +1,7 @@
 """A run's typed answers: which type each turn owes, and the objects that its answers became."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
@@ -46,6 +47,21 @@ class Answers:
             value = self._values[turn.id] = shape.parse(text)
             answer.output, answer.checked_by = shape.dump(value), "type" if shape.is_a_type else "schema"
         return answer
+
+    def adopted(self, turn: Turn, answer: Answered) -> Answered:
+        """As `validated`, for a flow's answer, which may have passed the same type's validators already."""
+        wanted = self.shape(turn)
+        for earlier in self._state.top_turns:
+            said, shape = earlier.answer, self.shape(earlier)
+            is_typed_alike = shape and wanted and shape.schema == wanted.schema
+            if said and said.checked_by == "type" and is_typed_alike and said.value == answer.value:
+                self._values[turn.id] = self.value(earlier)
+                return Answered(
+                    turn=turn.id, agent=turn.agent, text=said.text, output=said.output, checked_by="type"
+                )
+        if answer.checked_by == "type" and not answer.turn:  # The user's own code made the object.
+            return replace(answer, turn=turn.id, agent=turn.agent)
+        return self.validated(turn, answer.text)
 
     def value(self, turn: Turn) -> Any:
         """A finished turn's answer: an object of the user's type, JSON, or text."""

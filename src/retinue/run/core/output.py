@@ -98,6 +98,12 @@ class OutputShape:
                     return value
         return stored
 
+    def has_made(self, value: Any, stored: Any) -> bool:
+        """Whether a value, of which `stored` is the JSON, already consists of this type's objects."""
+        with suppress(Exception):  # It is of another type, or cannot be compared.
+            return bool(self._adapter and value != stored and self._restorer.restore(stored) == value)
+        return False
+
     @cached_property
     def _restorer(self) -> Restorer:
         assert self._adapter

@@ -21,6 +21,6 @@ async def in_asked_type(run: Run, answer: Answered) -> Answered:
         request = {"role": "user", "content": f"Restate this as your final answer:\n\n{answer.text}"}
         run.record(TurnBegan(turn=OUTPUT_TURN, agent=agent, messages=[request]))
         with suppress(ValueError):
-            run.record(run.answers.validated(run.state.turns[OUTPUT_TURN], answer.text))
+            run.record(run.answers.adopted(run.state.turns[OUTPUT_TURN], answer))
     turn = run.state.turns[OUTPUT_TURN]
     return turn.answer or await take_turn(run, turn)

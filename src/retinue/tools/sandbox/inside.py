@@ -73,22 +73,42 @@ def call(
         given = inspect.signature(function).bind_partial(*positional).arguments
         defaults = {name: value for name, value in defaults.items() if name not in given}
     value = function(*positional, **(defaults | named))
-    if hasattr(value, "__await__"):
+    if hasattr(value, "__await__") or hasattr(value, "__anext__"):
         import asyncio
 
-        return asyncio.run(value)
+        return asyncio.run(awaited(value))
     return value
 
 
+async def awaited(value: "Any") -> "Any":
+    value = await value if hasattr(value, "__await__") else value
+    return [item async for item in value] if hasattr(value, "__anext__") else value
+
+
 def plain(value: "Any") -> "Any":
-    """The nearest JSON for a value that has none."""
+    """The data of a value that is not JSON: all of it or an error, and never a print of it."""
     if hasattr(value, "__dataclass_fields__"):
         return {name: getattr(value, name) for name in value.__dataclass_fields__}
     if hasattr(value, "model_dump"):
         return value.model_dump()
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return list(value) if isinstance(value, set | frozenset) or hasattr(value, "__next__") else str(value)
+    if hasattr(value, "iloc"):  # pandas
+        is_labelled = list(value.index) != list(range(len(value))) or any(value.index.names)
+        table = value.reset_index() if is_labelled else value
+        return table.to_dict("records") if table.ndim == 2 else table.tolist()
+    for converter in ("to_dicts", "to_pylist", "tolist", "_asdict", "to_dict"):
+        if hasattr(value, converter):
+            return getattr(value, converter)()
+    if isinstance(value, bytes):
+        return value.decode()
+    if hasattr(value, "keys") and hasattr(value, "__getitem__"):
+        return dict(value)
+    if hasattr(value, "__iter__") and "__str__" not in vars(type(value)):
+        return list(value)
+    if type(value).__str__ is object.__str__ or hasattr(value, "__len__"):  # type: ignore[comparison-overlap]
+        raise TypeError(
+            f"the result holds an object of the type {type(value).__name__}, which has no JSON form"
+        )
+    return str(value)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,11 @@ async def run_workflow(run: Run) -> Answered:
     declared = run.team.config.workflow
     journal = StepJournal(run, by_name=isinstance(declared, list))
     main = partial(interpret, declared) if isinstance(declared, list) else resolve(declared)
-    value = journal.as_stored(await journal.run_to_end(partial(main, Workflow(journal))), lenient=True)
+    returned = await journal.run_to_end(partial(main, Workflow(journal)))
+    value = journal.as_stored(returned, lenient=True)
     text = as_text(value)
     run.record(FlowEnded(answer=text))
-    return Answered(agent=run.state.agent, text=text, output=None if isinstance(value, str) else value)
+    answer = Answered(agent=run.state.agent, text=text, output=None if isinstance(value, str) else value)
+    if run.answers.asked and run.answers.asked.has_made(returned, value):
+        answer.checked_by = "type"
+    return answer

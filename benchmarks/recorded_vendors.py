@@ -5,8 +5,8 @@
 Each accepted request is made again through Retinue, to a loopback server that gives the recorded reply.
 
 - A reply matches if Retinue finds the same text, calls and number of tokens as a plain reading of it.
-- A request matches if it has the same conversation, tools, forced call, settings and reasoning as the recorded
-  one, and no field that is in none of the requests which that host accepted on that API.
+- A request matches if it has the same conversation, tools, forced call, settings and reasoning as the
+  recorded one, and no field that is in none of the requests which that host accepted on that API.
 
 Each difference is counted under its kind. --list names the cassettes.
 """
@@ -127,12 +127,13 @@ def judge_request(exchange, theirs, sent, accepted_fields, earlier_reasoning):
 
 
 def attach_reasoning(messages, replies):
-    """Gives assistant messages what a run would have stored with them, from the cassette's earlier replies."""
+    """Gives assistant messages what a run would have stored with them, from the earlier replies."""
     for message in messages:
         calls = message.get("tool_calls", ())
         said = "".join(part.get("text", "") for part in message["content"]).strip()
         for reply in replies if message["role"] == "assistant" else ():
-            has_same_calls = [call.id for call in reply.calls] == [call["id"] for call in calls]
+            ids = [call["id"].rpartition(":")[2] for call in calls]  # pydantic-ai prefixes some.
+            has_same_calls = [call.id for call in reply.calls] == ids
             if has_same_calls and (calls or reply.text.strip() == said):
                 message["vendor"] = reply.vendor
                 message["tool_calls"] = [

@@ -137,6 +137,8 @@ def _say_how_it_stands(result: Result, place: str) -> None:
     run, usage = result.run_id + place, result.usage
     if result.status == "completed":
         cost = "" if usage.cost is None else f", ${usage.cost:.4f}"
+        if cost and usage.unpriced:
+            cost += f" plus {usage.unpriced} call{'s' * (usage.unpriced > 1)} of unknown price"
         tokens = usage.input_tokens + usage.output_tokens
         say(
             f"run {result.run_id}: {usage.steps} steps, {tokens:,} tokens{cost}, {usage.seconds:.1f} s",

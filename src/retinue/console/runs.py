@@ -32,7 +32,7 @@ async def run_since(store: Store, run_id: str, after: int) -> dict[str, Any]:
 
 def _usage(state: RunState) -> dict[str, Any]:
     """A summary's totals are only as of the last stop."""
-    names = ("steps", "input_tokens", "output_tokens", "cost", "seconds")
+    names = ("steps", "input_tokens", "output_tokens", "cost", "unpriced", "seconds")
     return {name: getattr(state.stopped or state, name) for name in names}
 
 

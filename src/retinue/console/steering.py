@@ -62,7 +62,7 @@ class Steering:
             state = await read_state(self._store, run_id)
             if not state.is_finished:
                 cancelled = RunStopped(seq=state.seq + 1, at=time.time(), status="cancelled")
-                for total in ("steps", "input_tokens", "output_tokens", "cost", "seconds"):
+                for total in ("steps", "input_tokens", "output_tokens", "cost", "unpriced", "seconds"):
                     setattr(cancelled, total, getattr(state, total))
                 await self._store.append(lease, [cancelled])
         finally:

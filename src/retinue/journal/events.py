@@ -124,6 +124,20 @@ class ModelReplied(Event, tag="model_replied"):
     output_tokens: int = 0
     cost: float | None = None
     seconds: float = 0
+    is_free: bool = False
+    """The embedded model replied, so the lack of a cost is not the lack of a price."""
+
+
+@dataclass(kw_only=True)
+class ModelBilled(Event, tag="model_billed"):
+    """A request was billed besides the replies, such as one that a filter stopped."""
+
+    agent: str
+    model: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    is_free: bool = False
 
 
 @dataclass(kw_only=True)
@@ -264,6 +278,7 @@ class MemorySummarised(Event, tag="memory_summarised"):
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
+    is_free: bool = False
 
 
 @dataclass(kw_only=True)
@@ -287,6 +302,8 @@ class RunStopped(Event, tag="run_stopped"):
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
+    unpriced: int = 0
+    """How many model calls `cost` leaves out, since their price is not known."""
     steps: int = 0
     seconds: float = 0
     messages: list[dict[str, Any]] = field(default_factory=list)

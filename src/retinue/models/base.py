@@ -82,6 +82,8 @@ class Reply:
     """One entry for each token, where `Request.extra` asked for them."""
     billing: dict[str, Any] = field(default_factory=dict)
     """What else decides the price, such as the service tier or the number of web searches."""
+    is_free: bool = False
+    """Nobody bills for this model, so it needs no price."""
     also_billed: list["Reply"] = field(default_factory=list)
     """The counts and costs of other requests behind this reply, such as one before a fallback."""
 

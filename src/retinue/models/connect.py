@@ -5,7 +5,7 @@ from retinue.config.schema.llm import LLM
 from retinue.errors import InputError
 from retinue.models.base import Model
 from retinue.models.given import WithSettings
-from retinue.models.prices import ListPrice, OwnPrice
+from retinue.models.prices import Free, ListPrice, OwnPrice
 from retinue.models.retries import Retrying, WithFallbacks
 from retinue.models.wire import WireModel
 from retinue.models.wire.toolmode import AutoToolCalling
@@ -33,7 +33,9 @@ def _open_one(llm: LLM, needs_price: bool, given: Model | None) -> Model:
     wire = _from_provider(llm) if given is None or llm.names_a_model else WithSettings(given, llm)
     if llm.is_embedded or not isinstance(wire, WireModel):
         model = Retrying(wire if llm.is_embedded else _with_tool_calling(wire, llm), llm.retries)
-        return OwnPrice(model, llm.price) if llm.price else model
+        if llm.price:
+            return OwnPrice(model, llm.price)
+        return Free(model) if llm.is_embedded and not isinstance(wire, WithSettings) else model
     # Whoever lowers `retries` or names a fallback wants a quick failure.
     is_patient = llm.retries >= LLM().retries and not llm.fallbacks
     model = Retrying(_with_tool_calling(wire, llm), llm.retries, waits_out_rate_limits=is_patient)

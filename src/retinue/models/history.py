@@ -21,7 +21,7 @@ def portable(messages: Sequence[Message], aliases: Aliases, quirks: Quirks, orig
     for message in messages:
         role, content = message["role"], message.get("content") or ""
         if not isinstance(content, str):
-            content = _simplified(content, quirks.images and role != "assistant")
+            content = _plain_content(content, quirks.images and role != "assistant")
         if quirks.null_content and role != "assistant" and isinstance(content, str) and not content.strip():
             content = "(empty)"
         copy = {"role": "system" if role == "developer" else role, "content": content}
@@ -32,7 +32,7 @@ def portable(messages: Sequence[Message], aliases: Aliases, quirks: Quirks, orig
                 copy["tool_calls"] = [_portable_call(call, aliases, quirks, origin) for call in calls]
             elif not text_of(content).strip():
                 continue
-            _keep_own(message, copy, origin)
+            _copy_vendor_fields(message, copy, origin)
         copies.append(copy)
     return copies
 
@@ -44,19 +44,19 @@ def _portable_call(call: Message, aliases: Aliases, quirks: Quirks, origin: str)
         "type": "function",
         "function": {
             "name": aliases.sent(function["name"]),
-            "arguments": _an_object(function.get("arguments")),
+            "arguments": _as_json_object(function.get("arguments")),
         },
     }
-    _keep_own(call, copy, origin)
+    _copy_vendor_fields(call, copy, origin)
     return copy
 
 
-def _keep_own(stored: Message, copy: Message, origin: str) -> None:
+def _copy_vendor_fields(stored: Message, copy: Message, origin: str) -> None:
     if (vendor := stored.get("vendor")) and origin in vendor:
         copy["vendor"] = vendor[origin]
 
 
-def _an_object(arguments: Any) -> str:
+def _as_json_object(arguments: Any) -> str:
     """History that a program handed in may hold what no server would parse."""
     try:
         return arguments if isinstance(from_json(arguments), dict) else "{}"
@@ -64,7 +64,7 @@ def _an_object(arguments: Any) -> str:
         return "{}"
 
 
-def _simplified(parts: list[dict[str, Any]], images: bool) -> Content:
+def _plain_content(parts: list[dict[str, Any]], images: bool) -> Content:
     """Plain text where there is nothing else, since some servers take no list."""
     if images and any(part.get("type") != "text" for part in parts):
         return [part for part in parts if part.get("text", "image").strip()]

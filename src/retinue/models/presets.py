@@ -91,7 +91,8 @@ FAMILIES: dict[str, dict[str, Any]] = {
     r"(mi|mini|code|dev|magi)stral|mixtral|pixtral": _MISTRAL,
     r"^(o[134]|gpt-[5-9])\b": {"max_tokens_field": "max_completion_tokens"},
     # These reason unless told otherwise. GPT-5.1 to 5.4 do so only when asked.
-    r"^(o[134]\b|gpt-5($|-(?!chat)|\.[5-9]|\.\d-(pro|chat))|gpt-[6-9]\b)": {"temperature": False},
+    r"^(o[134]\b|gpt-5($|-(?!chat)|\.[5-9]|\.\d-(pro|chat)|\.1-codex)|gpt-[6-9]\b)": {"temperature": False},
+    r"^o1-(mini|preview)": {"system_role": False},
     r"(^|[/.])claude-": _CLAUDE,
     r"claude-3-(haiku|sonnet|opus)": {"default_max_tokens": 4096},
     _claude_from(4, 7): {"temperature": False, "default_max_tokens": 20_000},  # Thinking counts against it.

@@ -35,6 +35,12 @@ class _Priced(Wrapper, ABC):
     async def _cost(self, reply: Reply) -> float | None: ...
 
 
+class Free(_Priced):
+    async def _cost(self, reply: Reply) -> float | None:
+        reply.is_free = True
+        return reply.cost
+
+
 class OwnPrice(_Priced):
     def __init__(self, model: Model, price: Price) -> None:
         super().__init__(model)

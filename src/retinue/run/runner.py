@@ -174,6 +174,7 @@ async def stop(run: Run, status: Status, *, answer: Answered | None = None, erro
         input_tokens=state.input_tokens,
         output_tokens=state.output_tokens,
         cost=state.cost,
+        unpriced=state.unpriced,
         steps=state.steps,
     )
     if answer:

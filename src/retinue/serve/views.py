@@ -17,6 +17,7 @@ _SHOWN: dict[type[ev.Event], tuple[str, ...]] = {
     ev.ModelAsked: ("agent",),
     ev.TextStreamed: ("agent", "text"),
     ev.ModelReplied: ("agent", *_SPENT),
+    ev.ModelBilled: ("agent", "input_tokens", "output_tokens", "cost"),
     ev.CallWaiting: (*_CALL, "arguments", "reason", "note"),
     ev.CallDecided: ("call", "approved", "reason", "by"),
     ev.CallStarted: (*_CALL, "arguments"),
@@ -24,7 +25,7 @@ _SHOWN: dict[type[ev.Event], tuple[str, ...]] = {
     ev.HandedOff: ("agent", "to"),
     ev.Answered: ("agent", "text", "output", "truncated"),
     ev.StepBegan: ("name", "kind", "parent", "item"),
-    ev.RunStopped: ("status", "agent", "output", "error", "steps", *_SPENT),
+    ev.RunStopped: ("status", "agent", "output", "error", "steps", "unpriced", *_SPENT),
 }
 
 

@@ -70,6 +70,8 @@ class Quirks(Section):
     """False replaces each image with a line that says it was left out."""
     image_types: list[str] | None = None
     """The only media types of image that are sent, such as image/png."""
+    omit: list[str] = []
+    """Fields to leave out of each request, such as store."""
     max_description: PositiveInt | None = None
     """The most characters of a tool's description that are sent."""
     max_tools: PositiveInt | None = None

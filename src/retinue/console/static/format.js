@@ -14,8 +14,9 @@ export function duration(seconds) {
   return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
 }
 
-export function cost(dollars) {
+export function cost(dollars, unpriced = 0) {
   if (dollars == null) return "–";
+  if (unpriced) return `${cost(dollars)} + ${unpriced} unpriced`;
   return dollars === 0 ? "$0" : dollars < 0.0001 ? "<$0.0001" : `$${dollars.toFixed(dollars < 1 ? 4 : 2)}`;
 }
 

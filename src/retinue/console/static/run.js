@@ -82,7 +82,7 @@ function drawTotals(usage) {
     Steps: number(usage.steps),
     "Tokens in": number(usage.input_tokens),
     "Tokens out": number(usage.output_tokens),
-    Cost: cost(usage.cost),
+    Cost: cost(usage.cost, usage.unpriced),
     Time: duration(usage.seconds),
   };
   return Object.entries(totals).map(([name, value]) =>

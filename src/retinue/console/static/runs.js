@@ -17,7 +17,7 @@ const COLUMNS = [
   ["name", "Team", (run) => [h("div", null, run.team), h("small", null, run.agent)]],
   ["figure", "Steps", total((run) => number(run.steps))],
   ["figure", "Tokens", total((run) => number(run.input_tokens + run.output_tokens))],
-  ["figure", "Cost", total((run) => cost(run.cost))],
+  ["figure", "Cost", total((run) => cost(run.cost, run.unpriced))],
   ["figure", "Time", total((run) => duration(run.seconds))],
   ["when", "Started", (run) => h("span", { title: date(run.started_at) }, ago(run.started_at))],
 ];

@@ -121,6 +121,10 @@ export class Timeline {
     },
     context_changed: (event) =>
       add(this.#row(event, "note", "Context changed").body, this.#text(event, "pre.code")),
+    model_billed: (event) => {
+      const tokens = counted(event.input_tokens + event.output_tokens, "token");
+      this.#row(event, "note", `Also billed: ${tokens}${event.cost == null ? "" : `, ${cost(event.cost)}`}`);
+    },
     memory_summarised: (event) =>
       this.#row(event, "note", `${event.agent} summarised ${counted(event.covers, "remembered turn")}`),
     noted: (event) => this.#row(event, "note", this.#text(event, "span")),

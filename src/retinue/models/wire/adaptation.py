@@ -115,7 +115,7 @@ class Adapted:
                 _take_digest(message) != prompt.hexdigest() or last_role == "assistant"
             ):
                 del message["vendor"]
-            prompt.update(ascii(_essence(message)).encode())
+            prompt.update(ascii(_signed_fields(message)).encode())
             last_role = message["role"]
         self._digest = prompt.hexdigest()
 
@@ -126,5 +126,5 @@ def _take_digest(message: Message) -> str | None:
     return digest
 
 
-def _essence(message: Message) -> tuple[object, ...]:
+def _signed_fields(message: Message) -> tuple[object, ...]:
     return message["role"], message["content"], message.get("tool_calls"), "vendor" in message

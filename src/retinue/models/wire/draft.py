@@ -16,7 +16,7 @@ MAX_CALLS = 256
 
 _REFUSED = "The model refused the request. Its answer is its reason."
 _OUT_OF_TOKENS = "length|max.(output.)?tokens"
-_ENDINGS = {
+_FINISH_KINDS = {
     "failed": r"malformed|error|failed|abort|cancel|time.?out|insufficient|unexpected|too_many"
     r"|missing|^other$",
     "filtered": r"filter|refus|safety|recitation|prohibit|block|spii|sensitive|guardrail|moderat|censor"
@@ -45,7 +45,7 @@ class Draft:
         self.text: list[str] = []
         self.calls: list[DraftCall] = []
         self.vendor: dict[str, Any] = {}
-        self.ending = ""
+        self.finish_reason = ""
         """Why the model stopped. Empty until the server says that it has."""
         self.only_closes_reasoning = False
         self._half_character = ""
@@ -53,7 +53,7 @@ class Draft:
     def write(self, text: str) -> None:
         text = self._half_character + text
         self._half_character = text[-1:] if "\ud800" <= text[-1:] <= "\udbff" else ""
-        text = _paired(text.removesuffix(self._half_character))
+        text = _join_surrogates(text.removesuffix(self._half_character))
         self.text.append(text)
         if self.visible:
             self.visible.feed(text)
@@ -64,8 +64,8 @@ class Draft:
 
     def end(self, reason: str) -> None:
         """A later, plainer reason does not undo one that reported trouble."""
-        if not is_trouble(self.ending):
-            self.ending = reason.lower()[:100]
+        if not is_trouble(self.finish_reason):
+            self.finish_reason = reason.lower()[:100]
 
     def write_refusal(self, text: str) -> None:
         """The model's reason for not answering is its answer, but must not pass for an ordinary one."""
@@ -74,11 +74,11 @@ class Draft:
             self.reply.notes.append(_REFUSED)
 
     def finish(self, aliases: Aliases, origin: str) -> Reply:
-        self._check_ending()
+        self._check_finish_reason()
         request, reply, written = self.request, self.reply, "".join(self.text)
         reply.text = without_reasoning(written)
         self.only_closes_reasoning = reply.text != written and not written.lstrip().startswith(("<", "["))
-        reply.truncated = _meaning(self.ending) == "cut"
+        reply.truncated = _finish_kind(self.finish_reason) == "cut"
         if request.tools and request.tool_choice != "none":
             tools = [
                 *request.tools,
@@ -86,7 +86,7 @@ class Draft:
             ]
             reply.text, reply.calls = split_calls(reply.text, tools)
         if self.calls:  # A server that parsed the calls may have left their markup in the text as well.
-            reply.calls = [_finished(call, origin) for call in self.calls]
+            reply.calls = [_to_call(call, origin) for call in self.calls]
         for call in reply.calls:
             call.name = aliases.real(call.name)
         self._check_calls()
@@ -96,18 +96,20 @@ class Draft:
             self.visible.finish(reply.text)
         return reply
 
-    def _check_ending(self) -> None:
-        if not self.ending:
+    def _check_finish_reason(self) -> None:
+        if not self.finish_reason:
             raise BrokenReply("it stops before its end")
-        meaning = _meaning(self.ending)
+        meaning = _finish_kind(self.finish_reason)
         if meaning == "failed":
-            raise BrokenReply(f"it ends with {self.ending!r}")
+            raise BrokenReply(f"it ends with {self.finish_reason!r}")
         if meaning == "filtered":
             raise RequestFailed(
-                f"The server withheld the model's reply ({self.ending!r}). Reword the request."
+                f"The server withheld the model's reply ({self.finish_reason!r}). Reword the request."
             )
-        if meaning != "whole" and not re.fullmatch(_OUT_OF_TOKENS, self.ending):
-            self.reply.notes.append(f"The model's reply ends with {self.ending!r}, so it may not be whole.")
+        if meaning != "whole" and not re.fullmatch(_OUT_OF_TOKENS, self.finish_reason):
+            self.reply.notes.append(
+                f"The model's reply ends with {self.finish_reason!r}, so it may not be whole."
+            )
 
     def _check_calls(self) -> None:
         reply = self.reply
@@ -115,7 +117,7 @@ class Draft:
             raise BadCall("the token limit cut a call short; raise llm.max_tokens")
         if len(reply.calls) > MAX_CALLS:
             raise BadCall(f"it makes more than {MAX_CALLS} calls")
-        if self.ending in ("tool_calls", "tool_use") and not reply.calls and not reply.text.strip():
+        if self.finish_reason in ("tool_calls", "tool_use") and not reply.calls and not reply.text.strip():
             raise BadCall("it announces a call and holds none")
         try:
             from_json(to_json([call.arguments for call in reply.calls]), allow_inf_nan=False)
@@ -135,14 +137,16 @@ class Draft:
 
 
 def is_trouble(finish_reason: str) -> bool:
-    return _meaning(finish_reason.lower()) not in ("whole", None)
+    return _finish_kind(finish_reason.lower()) not in ("whole", None)
 
 
-def _meaning(ending: str) -> str | None:
-    return next((meaning for meaning, pattern in _ENDINGS.items() if re.search(pattern, ending)), None)
+def _finish_kind(finish_reason: str) -> str | None:
+    return next(
+        (meaning for meaning, pattern in _FINISH_KINDS.items() if re.search(pattern, finish_reason)), None
+    )
 
 
-def _paired(text: str) -> str:
+def _join_surrogates(text: str) -> str:
     """Joins the halves of characters that a server sent as two escapes in two pieces."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
@@ -154,8 +158,8 @@ def as_json(arguments: Any) -> str:
     return "" if arguments is None else to_json(arguments).decode()
 
 
-def _finished(call: DraftCall, origin: str) -> Call:
+def _to_call(call: DraftCall, origin: str) -> Call:
     if not call.name:
         raise BadCall("a call names no tool")
     vendor = {origin: call.vendor} if call.vendor else None
-    return Call(call.name.strip(), read_arguments(_paired("".join(call.arguments))), call.id, vendor)
+    return Call(call.name.strip(), read_arguments(_join_surrogates("".join(call.arguments))), call.id, vendor)

@@ -58,7 +58,7 @@ class Endpoint:
         """Marks vendor fields in history, so that they go back only to where they came from."""
         return f"{zlib.crc32(f'{self.api} {self.label}'.encode()):08x}"
 
-    def heed_native_calls(self, history: Sequence[Message]) -> None:
+    def detect_native_calls(self, history: Sequence[Message]) -> None:
         """A server that made a call itself gets `tool` messages until it refuses them, whatever the model.
 
         The history tells, so that this holds after a handoff and in a resumed run too.

@@ -17,13 +17,15 @@ def with_image_types(messages: Sequence[Message], types: Collection[str]) -> tup
         if message["role"] == "assistant":
             left_out.clear()
         elif isinstance(message.get("content"), list):
-            message = message | {"content": [_checked(part, types, left_out) for part in message["content"]]}
+            message = message | {
+                "content": [_allowed_part(part, types, left_out) for part in message["content"]]
+            }
         copies.append(message)
     return copies, left_out
 
 
 def without_result_images(messages: Sequence[Message]) -> list[Message]:
-    remark = _remark("the server refused it")
+    remark = _placeholder("the server refused it")
     return [
         message | {"content": [remark if "image_url" in part else part for part in message["content"]]}
         if message["role"] == "tool" and isinstance(message.get("content"), list)
@@ -32,7 +34,7 @@ def without_result_images(messages: Sequence[Message]) -> list[Message]:
     ]
 
 
-def _checked(part: dict[str, Any], types: Collection[str], left_out: set[str]) -> dict[str, Any]:
+def _allowed_part(part: dict[str, Any], types: Collection[str], left_out: set[str]) -> dict[str, Any]:
     if "image_url" not in part or not (url := part["image_url"]["url"]).startswith("data:"):
         return part
     header, _, data = url.partition(",")
@@ -40,7 +42,7 @@ def _checked(part: dict[str, Any], types: Collection[str], left_out: set[str]) -
     kind = _real_type(data) or declared.lower().replace("/jpg", "/jpeg")
     if kind not in types:
         left_out.add(kind)
-        return _remark(f"this model does not take {kind}")
+        return _placeholder(f"this model does not take {kind}")
     if kind == declared:
         return part
     return part | {"image_url": part["image_url"] | {"url": f"data:{kind};base64,{data}"}}
@@ -57,5 +59,5 @@ def _real_type(data: str) -> str | None:
     return next((kind for signature, kind in _SIGNATURES.items() if start.startswith(signature)), None)
 
 
-def _remark(reason: str) -> dict[str, Any]:
+def _placeholder(reason: str) -> dict[str, Any]:
     return {"type": "text", "text": f"[An image was left out: {reason}.]"}

@@ -38,33 +38,36 @@ class WireModel:
         self._llm = llm
         self._always_streams = llm.stream and "stream" in llm.model_fields_set
         self._opens_reasoning = bool(re.search(TEMPLATE_OPENS_REASONING, self.endpoint.model.lower()))
-        self._owes_temperature_note = llm.temperature is not None
+        self._warns_of_temperature = llm.temperature is not None
 
     async def complete(self, request: Request) -> Reply:
         self._check(request)
         endpoint, notes = self.endpoint, []
-        endpoint.heed_native_calls(request.messages)
+        endpoint.detect_native_calls(request.messages)
         tried: list[tuple[str, Any]] = []
+        at_first = endpoint.api, endpoint.quirks
         while True:
             attempt = self._attempt(request)
             try:
                 reply = await self._ask(attempt)
                 break
             except Declined as refusal:
-                if setting := self._other_api(refusal, attempt, tried) or self._other_quirk(
+                if setting := self._switch_api(refusal, attempt, tried) or self._adopt_quirk(
                     refusal, attempt, request, tried
                 ):
                     notes.append(f"{endpoint.label} refused a request, and took it with `{setting}`.")
                     continue
                 shorter = without_result_images(request.messages)
                 if not BAD_IMAGE.search(refusal.said) or shorter == list(request.messages):
+                    if tried:  # No guess helped, so none may change later requests.
+                        endpoint.api, endpoint.quirks = at_first
                     raise
                 request = replace(request, messages=shorter)
                 notes.append(f"The images in tool results were left out. {refusal}")
         if warning := cut_prompt_warning(request, reply.input_tokens, endpoint.label):
             notes.append(warning)
-        if self._owes_temperature_note and not endpoint.quirks.temperature:
-            self._owes_temperature_note = False
+        if self._warns_of_temperature and not endpoint.quirks.temperature:
+            self._warns_of_temperature = False
             notes.append(f"{endpoint.label} takes no temperature, so llm.temperature has no effect on it.")
         reply.notes += notes
         return reply
@@ -81,7 +84,7 @@ class WireModel:
         if endpoint.is_hosted and not endpoint.key and not self._llm.headers:
             raise ModelError(f"{endpoint.label} needs a key. Set {endpoint.key_variable} or llm.api_key.")
 
-    def _other_api(self, refusal: Declined, refused: _Attempt, tried: list[tuple[str, Any]]) -> str | None:
+    def _switch_api(self, refusal: Declined, refused: _Attempt, tried: list[tuple[str, Any]]) -> str | None:
         """Moves between OpenAI's two APIs, unless the user chose one. Returns the setting that it took."""
         was = refused.adapted.api
         if self._llm.api or ("api", was) in tried:
@@ -95,7 +98,7 @@ class WireModel:
         tried.append(("api", self.endpoint.api))
         return f"llm.api: {self.endpoint.api}"
 
-    def _other_quirk(
+    def _adopt_quirk(
         self, refusal: Declined, refused: _Attempt, request: Request, tried: list[tuple[str, Any]]
     ) -> str | None:
         """Adopts the first quirk that fits the refusal and changes the request, and returns it as a setting.
@@ -127,6 +130,8 @@ class WireModel:
             body["stream"] = True
             if endpoint.api == "chat" and quirks.stream_usage:
                 body["stream_options"] = {"include_usage": True}
+        for name in quirks.omit:
+            body.pop(name, None)
         extra = llm.extra_body | (request.extra or {})
         if endpoint.api == "responses" and not llm.api:
             extra = api.from_chat_fields(extra)
@@ -145,10 +150,10 @@ class WireModel:
         except ModelError as failure:
             if draft.visible:
                 draft.visible.abandon()
-            raise self._explained(failure, draft.reply) from None
+            raise self._with_details(failure, draft.reply) from None
         adapted.restore(reply)
         if draft.calls and self.endpoint.template_lacks_tools:
-            for call in reply.calls:  # Marks it as the server's own, for `heed_native_calls`.
+            for call in reply.calls:  # Marks it as the server's own, for `detect_native_calls`.
                 call.vendor = call.vendor or {adapted.origin: {}}
         self._opens_reasoning = draft.only_closes_reasoning
         return reply
@@ -177,7 +182,7 @@ class WireModel:
             raise MissingCall("it does not make the call that is required")
         return reply
 
-    def _explained(self, failure: ModelError, spent: Reply) -> ModelError:
+    def _with_details(self, failure: ModelError, spent: Reply) -> ModelError:
         """Adds to a failure whose reply it was, and what that reply was billed for."""
         if isinstance(failure, BrokenReply):
             cause = self.endpoint.redact(str(failure)).rstrip(".")

@@ -7,6 +7,9 @@ from typing import Any
 from retinue.models.presets import COMMON_IMAGES
 
 _UNWANTED = r"(not (support|permit|allow)|unsupported|unrecognized|unknown|unexpected|extra.?(forbid|input))"
+_UNKNOWN_FIELD = (
+    r"(unknown|unsupported|unrecognized) (request )?(field|parameter|argument)( supplied)?\W+{}\b"
+)
 
 _RULES: list[tuple[str, Any, str]] = [
     ("roles", "alternating",
@@ -31,6 +34,9 @@ _RULES: list[tuple[str, Any, str]] = [
         rf"|{_UNWANTED}.{{0,120}}reasoning_content"
         r"|invalid \W?(signature|data)\W? in \W?(redacted_)?thinking"
         r"|thinking\W? blocks .{0,60}cannot be modified|provided without its required"),
+    ("omit", ["include"], _UNKNOWN_FIELD.format("include")),
+    ("omit", ["store"], _UNKNOWN_FIELD.format("store")),
+    ("omit", ["include", "store"], _UNKNOWN_FIELD.format("(include|store)")),
     ("reasoning_content", "required",
         r"missing\W+reasoning_content|reasoning_content.{0,60}(must be|missing)"),
     ("thought_signatures", True, r"missing.{0,20}thought.?signature"),

@@ -43,7 +43,7 @@ class AutoToolCalling(Wrapper):
         if not request.tools:
             return await self._wire.complete(request)
         offered_tools = not self._refuses_tools
-        self._endpoint.heed_native_calls(request.messages)
+        self._endpoint.detect_native_calls(request.messages)
         if offered_tools and self._endpoint.made_native_calls:
             self._as_text_because, self._takes_tools = "", True
         try:

@@ -111,14 +111,14 @@ async def _read_stream(response: aiohttp.ClientResponse, piece: bytes, reader: R
     while True:
         for event in stream.feed(piece):
             done |= _deliver(event, reader)
-        if not (piece := await (_after_the_end(response) if done else response.content.readany())):
+        if not (piece := await (_read_trailing(response) if done else response.content.readany())):
             break
         _check_size(size := size + len(piece))
     for event in stream.close():
         _deliver(event, reader)
 
 
-async def _after_the_end(response: aiohttp.ClientResponse) -> bytes:
+async def _read_trailing(response: aiohttp.ClientResponse) -> bytes:
     """Reading on frees the connection for reuse and finds a late error, but the server may never close."""
     try:
         async with asyncio.timeout(LINGER_SECONDS):

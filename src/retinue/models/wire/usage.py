@@ -42,6 +42,8 @@ def read_openai_usage(reply: Reply, body: dict[str, Any]) -> None:
 
 
 def read_anthropic_usage(reply: Reply, usage: dict[str, Any]) -> None:
+    """Takes a message's whole usage so far, in place of any that was read before."""
+    reply.cached_tokens, reply.cache_write_tokens, reply.billing = 0, 0, {}
     _read_tier(reply, usage)
     _read_details(reply, usage)
     reply.input_tokens = _count(usage, "input_tokens") + reply.cached_tokens + reply.cache_write_tokens

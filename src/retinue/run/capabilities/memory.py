@@ -11,6 +11,8 @@ from retinue.journal.store import Store
 from retinue.memory.ledger import Exchange, Ledger, Memory, Owner, Recollection, Summary
 from retinue.memory.wording import reminder, summary_request
 from retinue.models.base import Message, Request
+from retinue.models.failures import billed_for
+from retinue.run.core.billing import record_billed
 from retinue.run.core.capability import Capability
 from retinue.run.core.run import Run
 from retinue.run.core.state import Turn
@@ -68,9 +70,12 @@ class Remembering(Capability):
         await run.commit()
         try:
             reply = await run.agent(turn).model.complete(request)
+            record_billed(run, turn, reply.also_billed)
             if not reply.text.strip():
+                record_billed(run, turn, [reply])
                 raise ModelError("the summary was empty.")
         except ModelError as error:
+            record_billed(run, turn, billed_for(error))
             note = f"{turn.agent}'s memory is not summarised this turn, and nothing is lost: {error}"
             run.record(Noted(turn=turn.id, text=run.team.scrub(note)))
             return known
@@ -84,6 +89,7 @@ class Remembering(Capability):
                 input_tokens=reply.input_tokens,
                 output_tokens=reply.output_tokens,
                 cost=reply.cost,
+                is_free=reply.is_free,
             )
         )
         return Recollection(summary, known.turns[count:])

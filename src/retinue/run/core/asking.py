@@ -8,6 +8,8 @@ from pydantic_core import to_json
 from retinue.errors import ModelError, PromptTooLong
 from retinue.journal.events import ModelAsked, ModelReplied, Noted
 from retinue.models.base import Message, Reply, Request
+from retinue.models.failures import billed_for
+from retinue.run.core.billing import record_billed
 from retinue.run.core.gate import offered_tools
 from retinue.run.core.halt import Failure
 from retinue.run.core.run import Run
@@ -29,14 +31,17 @@ async def ask_model(run: Run, turn: Turn) -> None:
     try:
         reply = await agent.model.complete(request)
     except ModelError as error:
+        record_billed(run, turn, billed_for(error))
         shortest = ranges_to_leave_out(turn.conversation, turn.last_request, budget=0)
         if isinstance(error, PromptTooLong) and left_out != shortest:
             agent.refused_window = int(sum(map(tokens_in, request.messages)) * 0.75)
             return
         raise Failure(f"{agent.name}: {error}") from error
+    record_billed(run, turn, reply.also_billed)
     for capability in run.team.capabilities:
         await capability.revise_reply(run, turn, reply)
-    if reply.cost is None and run.team.config.limits.cost and agent.name not in turn.has_replied:
+    is_unpriced = reply.cost is None and not reply.is_free
+    if is_unpriced and run.team.config.limits.cost and agent.name not in turn.has_replied:
         reply.notes.append(f"The price of {agent.name}'s model is not known, so limits.cost cannot count it.")
     for note in reply.notes:
         run.record(Noted(turn=turn.id, text=run.team.scrub(note)))
@@ -49,6 +54,7 @@ async def ask_model(run: Run, turn: Turn) -> None:
             input_tokens=reply.input_tokens,
             output_tokens=reply.output_tokens,
             cost=reply.cost,
+            is_free=reply.is_free,
             seconds=run.clock() - started,
         )
     )

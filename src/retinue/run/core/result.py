@@ -26,6 +26,8 @@ class Usage:
     """US dollars, where the price is known."""
     steps: int = 0
     seconds: float = 0
+    unpriced: int = 0
+    """How many model calls `cost` leaves out, since their price is not known."""
 
 
 @dataclass(slots=True)
@@ -103,7 +105,9 @@ def result_of(state: RunState) -> Result:
         output=stopped.output if stopped else None,
         agent=stopped.agent if stopped else state.agent,
         messages=messages,
-        usage=Usage(state.input_tokens, state.output_tokens, state.cost, state.steps, state.seconds),
+        usage=Usage(
+            state.input_tokens, state.output_tokens, state.cost, state.steps, state.seconds, state.unpriced
+        ),
         pending=state.pending,
         error=stopped.error if stopped else None,
         context=state.context,

@@ -127,6 +127,7 @@ class RunState:
         self.stopped: ev.RunStopped | None = None
         self.seq = self.steps = self.input_tokens = self.output_tokens = self.signals_heeded = 0
         self.cost: float | None = None
+        self.unpriced = 0
         self.seconds = 0.0
         self._working_since: float | None = None
 
@@ -212,7 +213,7 @@ class RunState:
                 self.workflow[event.step].apply(event)
             case ev.FlowEnded():
                 self.flow_ended = event
-            case ev.MemorySummarised():
+            case ev.MemorySummarised() | ev.ModelBilled():
                 self._spent(event)
             case ev.SignalHeeded():
                 self.signals_heeded += 1
@@ -227,11 +228,13 @@ class RunState:
             self.calls[call_id] = CallState(call_id, tool, arguments)
         return self.calls[call_id]
 
-    def _spent(self, event: ev.ModelReplied | ev.MemorySummarised) -> None:
+    def _spent(self, event: ev.ModelReplied | ev.ModelBilled | ev.MemorySummarised) -> None:
         self.input_tokens += event.input_tokens
         self.output_tokens += event.output_tokens
         if event.cost is not None:
             self.cost = (self.cost or 0) + event.cost
+        elif not event.is_free:
+            self.unpriced += 1
 
     def _replied(self, turn: Turn, event: ev.ModelReplied) -> None:
         self._spent(event)

@@ -160,7 +160,8 @@ def _as_reply(recorded: ev.ModelReplied) -> Reply:
         for call in message.get("tool_calls", ())
     ]
     usage = recorded.input_tokens, recorded.output_tokens, recorded.cost
-    return Reply(message["content"], calls, *usage, truncated="truncated" in message)
+    truncated = "truncated" in message
+    return Reply(message["content"], calls, *usage, truncated=truncated, is_free=recorded.is_free)
 
 
 async def _not_called(arguments: dict[str, Any], context: Context) -> None:

@@ -105,21 +105,21 @@ class Reader:
     def whole(self, body: dict[str, Any]) -> None:
         for index, block in enumerate(body["content"]):
             self._begin(index, block)
-        self._take_summary(body)
-        self._draft.end(self._draft.ending or "end_turn")
+        self._take_metadata(body)
+        self._draft.end(self._draft.finish_reason or "end_turn")
 
     def event(self, event: dict[str, Any]) -> None:
         match event.get("type"):
             case "message_start":
-                self._take_summary(event["message"])
+                self._take_metadata(event["message"])
             case "content_block_start":
                 self._begin(event["index"], event["content_block"])
             case "content_block_delta":
                 self._extend(event["index"], event["delta"])
             case "message_delta":
-                self._take_summary(event | event["delta"])
+                self._take_metadata(event | event["delta"])
             case "message_stop":
-                self._draft.end(self._draft.ending or "end_turn")
+                self._draft.end(self._draft.finish_reason or "end_turn")
 
     def done(self) -> None:
         """This API has its own last event."""
@@ -153,10 +153,12 @@ class Reader:
             case "signature_delta":
                 self._thoughts[index][0]["signature"] = delta["signature"]
 
-    def _take_summary(self, message: dict[str, Any]) -> None:
+    def _take_metadata(self, message: dict[str, Any]) -> None:
         draft, usage = self._draft, self._usage
         draft.reply.model = str(message.get("model") or draft.reply.model)
-        usage |= {key: count for key, count in (message.get("usage") or {}).items() if count}
+        latest = message.get("usage") or {}
+        # Some servers end with zeros for what they gave at the start. After a compaction, the zeros are true.
+        usage |= {key: count for key, count in latest.items() if count or latest.get("iterations")}
         read_anthropic_usage(draft.reply, usage)
         if reason := message.get("stop_reason"):
             draft.end(reason)

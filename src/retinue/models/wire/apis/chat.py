@@ -69,7 +69,7 @@ def _restore_vendor_fields(message: Message, quirks: Quirks) -> None:
         calls[0]["extra_content"] = _FOREIGN_CALL
 
 
-def _joined(details: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def _joined_reasoning(details: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """OpenRouter streams a block of reasoning in pieces, and its signature holds only for the whole."""
     for (kind, _), group in groupby(details, lambda detail: (detail.get("type"), detail.get("index"))):
         pieces = list(group)
@@ -91,12 +91,12 @@ class Reader:
 
     def whole(self, body: dict[str, Any]) -> None:
         choice = self._choice(body)
-        self._take_ending(choice)
-        if not isinstance(choice.get("message"), dict) and not is_trouble(self._draft.ending):
+        self._take_finish_reason(choice)
+        if not isinstance(choice.get("message"), dict) and not is_trouble(self._draft.finish_reason):
             raise BrokenReply("it holds no message")
         for _, call_id, name, arguments, vendor in self._take(choice.get("message") or {}):
             self._draft.calls.append(DraftCall(name, call_id, [arguments], vendor))
-        self._draft.end(self._draft.ending or "stop")
+        self._draft.end(self._draft.finish_reason or "stop")
 
     def event(self, event: dict[str, Any]) -> None:
         choice = self._choice(event)
@@ -105,17 +105,17 @@ class Reader:
         for index, call_id, name, piece, vendor in self._take(choice.get("delta") or whole or {}):
             if call_id or name or piece or vendor:
                 self._fragments.add(index, call_id, name, piece).vendor.update(vendor)
-        self._take_ending(choice)
+        self._take_finish_reason(choice)
 
     def done(self) -> None:
         if self._has_choice:
-            self._draft.end(self._draft.ending or "stop")
+            self._draft.end(self._draft.finish_reason or "stop")
 
     def close(self) -> None:
         if self._reasoning:
             self._draft.vendor["reasoning_content"] = "".join(self._reasoning)
         if self._details:
-            self._draft.vendor["reasoning_details"] = list(_joined(self._details))
+            self._draft.vendor["reasoning_details"] = list(_joined_reasoning(self._details))
 
     def _choice(self, body: dict[str, Any]) -> dict[str, Any]:
         reply = self._draft.reply
@@ -129,7 +129,7 @@ class Reader:
         self._has_choice |= bool(choice)
         return choice
 
-    def _take_ending(self, choice: dict[str, Any]) -> None:
+    def _take_finish_reason(self, choice: dict[str, Any]) -> None:
         if reason := choice.get("finish_reason"):
             self._draft.end(reason)
             # OpenRouter says `stop` for a reason that it does not know, and gives the vendor's beside it.

@@ -139,7 +139,9 @@ class Reader:
                     self._draft.reasons_apart()
             case "response.output_item.done":
                 self._streamed_items.append(event["item"])
-            case "response.completed" | "response.incomplete" | "response.failed" if not self._draft.ending:
+            case "response.completed" | "response.incomplete" | "response.failed" if (
+                not self._draft.finish_reason
+            ):
                 self.whole({"status": event["type"].removeprefix("response."), **event["response"]})
             case "error":
                 raise reported(event)

@@ -39,6 +39,7 @@ async def open_app(desk: Desk) -> AsyncIterator[ASGIApp]:
         *(Route(each.path, each.handler, methods=[each.method]) for each in ENDPOINTS if each.scope),
         Route("/mcp", mcp),
         Route("/a2a", a2a, methods=["POST"]),
+        Route("/a2a/", a2a, methods=["POST"]),  # Clients add the slash, and follow no redirect of a POST.
     ]
     app = Starlette(
         routes=guarded + public,

@@ -108,3 +108,9 @@ def test_a_bad_setting_is_named(faults, setting, words):
     (fault,) = faults(TEAM, settings=[setting])
     assert fault.startswith("--set: ")
     assert words in fault
+
+
+def test_a_list_of_bare_names_is_told_how_to_shrink_the_team(load):
+    [warning] = load(TEAM, {"agents": [{"name": "planner"}, {"name": "mole"}]}).warnings
+    assert "`only: [planner, mole]`" in warning
+    assert not load(TEAM, [{"name": "planner"}, {"name": "mole", "role": "Spy"}]).warnings

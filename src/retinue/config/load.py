@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from retinue.config import definition as stored
 from retinue.config.checks import check_team
+from retinue.config.dotenv import load_dotenv
 from retinue.config.faults import Place, shown
 from retinue.config.files import absolute, missing
 from retinue.config.folders import fold_folders
@@ -146,6 +147,7 @@ def _lay_over(
 
 
 def _finish(report: Report, file: Path | None) -> LoadedTeam:
+    dotenv_secrets = load_dotenv(file.parent, report.warnings) if file else frozenset()
     # Keys that start with x- are a place to keep YAML anchors.
     report.root.value = {key: entry for key, entry in report.root.entries.items() if not key.startswith("x-")}
     fold_folders(report)
@@ -158,4 +160,4 @@ def _finish(report: Report, file: Path | None) -> LoadedTeam:
     written, secrets = find_secrets(report.root)
     definition = stored.store(report.root, file, written) if file else None
     files = frozenset(node.place.file for _, node in report.root.walk() if node.place.file)
-    return LoadedTeam(config, report.warnings, definition, secrets, file, files)
+    return LoadedTeam(config, report.warnings, definition, secrets | dotenv_secrets, file, files)

@@ -95,6 +95,7 @@ def apply(overlay: Node, report: Report) -> None:
         merge_steps(overlay.entries.pop("workflow"), report, _merge)
     _merge(team, overlay)
     if agents and agents.value is not None:
+        _warn_of_bare_names(agents, report)
         _merge_agents(agents, report)
     if only and only.value is not None:
         _keep_only(only, report)
@@ -118,6 +119,18 @@ def _merge(base: Node, overlay: Node) -> None:
             _merge(old, new)
         elif not (old and new.is_blank):
             base.entries[key] = new
+
+
+def _warn_of_bare_names(changes: Node, report: Report) -> None:
+    """A list of bare names looks like a smaller team, but an overlay keeps the agents that it leaves out."""
+    listed = [change.name for change in changes.items if change.name]
+    left_out = [agent.name for agent in report.root.items_at("agents") if agent.name not in listed]
+    if listed and left_out and all(change.entries.keys() == {"name"} for change in changes.items):
+        message = (
+            "This overlay lists agents by name alone, which changes nothing. "
+            f"To drop the others, write `only: [{', '.join(listed)}]`."
+        )
+        report.warnings.append(str(Fault(changes.place, message)))
 
 
 def _merge_agents(changes: Node, report: Report) -> None:

@@ -33,6 +33,6 @@ def _value(found: re.Match[str]) -> str:
 
 def _not_set(name: str) -> str:
     return (
-        f"The environment variable {name} is not set. Set it, give a default as ${{{name}:-value}}, "
-        f"or write $${{{name}}} for the text itself."
+        f"The environment variable {name} is not set. Set it, here or in a .env beside the team file, "
+        f"give a default as ${{{name}:-value}}, or write $${{{name}}} for the text itself."
     )

@@ -44,6 +44,12 @@ def _performative(written: str) -> str:
     return name
 
 
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number of seconds, such as 30")
+    return value
+
+
 def _empty_if_blank(value: Any) -> Any:
     return [] if value is None else value
 
@@ -58,7 +64,7 @@ class Row(Section):
     performative: Annotated[str, AfterValidator(_performative)] | None = None
     content: Name | None = None
     """A concept of the protocol's ontology."""
-    timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False, strict=True)
+    timeout: Annotated[float | None, BeforeValidator(_not_a_flag)] = Field(None, gt=0, allow_inf_nan=False)
     """Seconds."""
     next: Name
     description: str = ""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from retinue.config.documents import load_with_report
+from retinue.config.dotenv import load_dotenv
 from retinue.config.faults import suggest
 from retinue.config.files import absolute, missing
 from retinue.config.load import LoadedTeam
@@ -117,6 +118,7 @@ class Plan:
 def load_plan(path: Path, overlays: list[Path] | None = None, settings: list[str] | None = None) -> Plan:
     """Raises `InputError` with every fault that it finds."""
     path = absolute(path)
+    load_dotenv(path.parent, warnings=[])  # For a judge's key. Loading the team reports its faults.
     file, report = load_with_report(path, ExperimentFile)
     variants = load_variants(file, path, report, overlays or [], settings or [])
     for index, needed in enumerate(file.depends_on):

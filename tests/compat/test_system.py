@@ -108,3 +108,13 @@ def test_tokens_and_info(path):
     assert system.agents["planner"].oauth_token is None
     assert claims_of(system.agents["clerk"].oauth_token)["scope"].split() == TOOLS
     assert system.get_agent_info()["clerk"]["tools"] == TOOLS
+
+
+@pytest.mark.parametrize(("team", "file"), [("config_path", "filepath"), ("path", "path")])
+def test_paths_go_by_either_keyword(path, team, file):
+    system = DynamicAgentSystem(**{team: path})
+    assert system.config == ConfigLoader.load_config(**{team: path})
+    system.save_conversation(**{file: "talk.json"})
+    assert Path("talk.json").read_text() == "[]"
+    info = system.get_agent_info().values()
+    assert [(each["scopes"], each["has_token"]) for each in info] == [([], False), (TOOLS, True)]

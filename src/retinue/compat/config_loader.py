@@ -1,11 +1,11 @@
 """A team file as plain dataclasses and dicts."""
 
-import os
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel
 
+from retinue.compat.parameters import FilePath, either
 from retinue.config.load import load_team
 from retinue.config.schema import Agent, TeamConfig
 
@@ -58,9 +58,9 @@ class SystemConfig:
 
 class ConfigLoader:
     @staticmethod
-    def load_config(path: str | os.PathLike[str]) -> SystemConfig:
+    def load_config(config_path: FilePath | None = None, *, path: FilePath | None = None) -> SystemConfig:
         """Read and check a team file. Raises `InputError` with every fault and its line."""
-        return SystemConfig.of(load_team(path).config)
+        return SystemConfig.of(load_team(either("config_path", config_path, path)).config)
 
 
 def _as_written(section: BaseModel | None) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """A team that talks in rounds, with its conversation as a list of dicts."""
 
 import json
-import os
 import warnings
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from ruamel.yaml import YAML
 
 from retinue.compat.agent import DynamicAgent
 from retinue.compat.config_loader import SystemConfig
+from retinue.compat.parameters import FilePath, either
 from retinue.config.load import LoadedTeam, load_team
 from retinue.config.schema import Session
 from retinue.run.capabilities.services import tokens_for
@@ -20,7 +20,8 @@ from retinue.run.team import run_blocking
 
 
 class DynamicAgentSystem:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, config_path: FilePath | None = None, *, path: FilePath | None = None) -> None:
+        path = either("config_path", config_path, path)
         loaded = load_team(path)
         for warning in loaded.warnings:
             warnings.warn(warning, stacklevel=2)
@@ -40,12 +41,16 @@ class DynamicAgentSystem:
         return self.conversation_history
 
     def get_agent_info(self) -> dict[str, dict[str, Any]]:
-        """By name, each agent's configuration. It holds no token."""
-        return {name: asdict(agent.config) for name, agent in self.agents.items()}
+        """By name, each agent's configuration, its `scopes`, and whether it gets a token for them."""
+        return {
+            agent.name: asdict(agent)
+            | {"scopes": [*agent.oauth_scopes], "has_token": bool(agent.oauth_scopes)}
+            for agent in self.config.agents
+        }
 
-    def save_conversation(self, path: str | os.PathLike[str]) -> None:
+    def save_conversation(self, filepath: FilePath | None = None, *, path: FilePath | None = None) -> None:
         """Write the history: as YAML if the name ends in .yaml or .yml, and otherwise as JSON."""
-        file = Path(path)
+        file = Path(either("filepath", filepath, path))
         file.parent.mkdir(parents=True, exist_ok=True)
         if file.suffix.lower() in (".yaml", ".yml"):
             YAML().dump(self.conversation_history, file)

@@ -20,7 +20,9 @@ _log = logging.getLogger("retinue")
 class DynamicToolLoader:
     """Loading a tool counts as approving it. It still runs in the sandbox, unless `sandbox=False`."""
 
-    def __init__(self, tool_registry_path: str | os.PathLike[str], *, sandbox: bool = True) -> None:
+    def __init__(
+        self, tool_registry_path: str | os.PathLike[str] = "tools_registry", *, sandbox: bool = True
+    ) -> None:
         self.tool_registry_path = tool_registry_path
         self.loaded_tools: dict[str, Callable[..., Any]] = {}
         self._registry = Registry(Path(tool_registry_path), sandbox=sandbox)

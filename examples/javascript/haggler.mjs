@@ -12,7 +12,7 @@ const [port, keys, me, seller] = process.argv.slice(2);
 const FIRST_OFFER = 50, STEP = 10, LIMIT = 80;
 
 // Node wants DER, which for Ed25519 is a fixed prefix before the key's 32 bytes.
-const der = (prefix, file) => Buffer.from(prefix + readFileSync(`${keys}/${file}`, "utf8").trim(), "hex");
+const der = (prefix, file) => Buffer.from(prefix + readFileSync(`${keys}/${file}`, "utf8").slice(0, 64), "hex");
 const ownKey = createPrivateKey({ key: der("302e020100300506032b657004220420", `${me}.key`), format: "der", type: "pkcs8" });
 const sellerKey = createPublicKey({ key: der("302a300506032b6570032100", `${seller}.pub`), format: "der", type: "spki" });
 

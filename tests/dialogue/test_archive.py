@@ -147,7 +147,8 @@ async def test_forged_altered_and_replayed_messages_are_dropped_without_blame(st
 
     genuine = frame()
     first_life = {
-        "forged or altered": [frame(forger), frame().replace(b"pay 1", b"pay 9"), genuine[129:]],
+        "forged or altered": [frame(forger), frame().replace(b"pay 1", b"pay 9")],
+        "unsigned": [genuine[129:]],
         "unknown key": [frame(forger, "nobody")],
         "misaddressed": [frame(receiver="other")],
         "stale": [frame(sent_at=1), frame(sent_at=None)],

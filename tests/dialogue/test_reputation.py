@@ -34,6 +34,8 @@ def test_the_most_trusted_come_first_and_a_blacklisting_ends():
     book.record("good", good=True)
     book.record("unlucky", good=False)
     assert not book.check_claim("liar", claimed="busy", observed="idle")
+    assert book.standing("liar") == 1 / 6 and not book.is_blacklisted("liar")
+    book.check_claim("liar", claimed="busy", observed="idle")
     everyone = ["liar", "unlucky", "stranger", "good"]
     assert book.rank(everyone) == ["good", "stranger", "unlucky"]
     clock.now = 61
@@ -44,7 +46,8 @@ def test_feedback_counts_by_the_standing_of_who_gives_it():
     book = Reputation("me", clock=Clock())
     for _ in range(5):
         book.record("friend", good=True)
-    book.check_claim("liar", "busy", "idle")
+    for _ in range(2):
+        book.check_claim("liar", "busy", "idle")
     for witness in ("friend", "stranger", "liar"):
         book.hear(witness, f"blamed by {witness}", good=False)
     assert book.standing("blamed by friend") < book.standing("blamed by stranger") < 0.5
@@ -67,7 +70,8 @@ def test_slander_is_bounded_and_never_blacklists_and_self_praise_is_ignored():
 async def test_each_agent_keeps_its_own_across_restarts():
     async with aclosing(SQLiteStore(Path("runs.db"))) as store:
         async with Peer("a", InProcess(), store=store) as peer:
-            peer.reputation.check_claim("liar", "busy", "idle")
+            for _ in range(2):
+                peer.reputation.check_claim("liar", "busy", "idle")
         async with Peer("a", InProcess(), store=store) as a, Peer("ab", InProcess(), store=store) as other:
             assert a.reputation.is_blacklisted("liar")
             assert other.reputation.standing("liar") == 0.5

@@ -87,7 +87,7 @@ class Archive:
             return
         if self._drops is None:
             self._drops = self._start(f"dropped-{self._peer.new_id()}", "dropped messages", {}, {})
-        event = ev.DialogueDropped(reason=dropped.reason)
+        event = ev.DialogueDropped(reason=dropped.reason, detail=dropped.detail)
         if dropped.message:
             event.claimed_sender, event.message_id = dropped.message.sender_id, dropped.message.message_id
         self._drops.add(event)

@@ -10,6 +10,7 @@ from retinue.dialogue.part import Part
 from retinue.dialogue.progress import Progress
 from retinue.dialogue.screening import Dropped, Screen
 from retinue.dialogue.translation import Misunderstood
+from retinue.dialogue.transports.base import Receipt, Refused
 from retinue.errors import RetinueError
 from retinue.journal.dialogue_events import DialogueNotUnderstood
 from retinue.journal.store import RunExists
@@ -29,8 +30,8 @@ class Inbox:
         self._peer = peer
         self._screen = screen
 
-    async def receive(self, frame: bytes) -> bool:
-        """True acknowledges the frame, once its effect is journaled. False asks for it again later."""
+    async def receive(self, frame: bytes) -> Receipt:
+        """Act on a frame. It is acknowledged only once its effect is journaled."""
         try:
             message = self._screen.admit(frame, self._peer.clock())
             if message.topic is not None:
@@ -44,7 +45,7 @@ class Inbox:
             return await self._begin(message, taken=dialogue is not None)
         except Dropped as dropped:
             await self._drop(dropped)
-            return True
+            return Refused(dropped.detail) if dropped.detail else True
         except RetinueError:
             return False  # The journal failed, and the dialogue has reported it.
 
@@ -136,7 +137,7 @@ class Inbox:
             self._peer.reply_aside(message, "not_understood", {"reason": reason[:MAX_REASON_LENGTH]})
 
     async def _drop(self, dropped: Dropped) -> None:
-        logger.info("%s dropped a message: %r", self._peer.name, dropped.reason)
+        logger.info("%s dropped a message: %r %s", self._peer.name, dropped.reason, dropped.detail)
         if self._peer.archive:
             with suppress(RetinueError):
                 await self._peer.archive.note_drop(dropped)

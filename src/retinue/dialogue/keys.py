@@ -1,6 +1,7 @@
 """Ed25519 keys, and the signed frames that they make: 128 hex digits, a line feed, then the message."""
 
 import os
+import re
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -8,9 +9,11 @@ from nacl.exceptions import CryptoError
 from nacl.signing import SigningKey, VerifyKey
 
 from retinue.config.faults import shown
+from retinue.config.files import read_text
 from retinue.errors import InputError
 
 SIGNATURE_DIGITS = 128
+KEY_FILE_VERSION = 1
 
 
 class Keys:
@@ -22,7 +25,7 @@ class Keys:
 
     @classmethod
     def load(cls, folder: str | Path) -> "Keys":
-        """Read a folder of NAME.key and NAME.pub files, each 64 hex digits."""
+        """Read a folder of NAME.key and NAME.pub files."""
         keys, folder = cls(), Path(folder)
         for path in sorted(folder.glob("*.pub")):
             keys._public[unquote(path.stem)] = VerifyKey(_read_key(path))
@@ -62,11 +65,16 @@ def body_of(frame: bytes) -> bytes:
     return frame if frame.startswith(b"{") else frame[SIGNATURE_DIGITS + 1 :]
 
 
+def _key_file(key: SigningKey | VerifyKey) -> str:
+    return f"{bytes(key).hex()}\nversion: {KEY_FILE_VERSION}\n"
+
+
 def _read_key(path: Path) -> bytes:
+    digits, *version = re.split(r"version: *(\S+)", read_text(path), maxsplit=1)
+    if version and version[0] != str(KEY_FILE_VERSION):
+        raise InputError(f"{shown(path)} is a key file of version {version[0][:20]}. Upgrade Retinue.")
     try:
-        key = bytes.fromhex(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {shown(path)}: {error.strerror}.") from None
+        key = bytes.fromhex(digits)
     except ValueError:
         key = b""
     if len(key) != 32:
@@ -83,7 +91,7 @@ def _write_pair(folder: Path, stem: str, key: SigningKey) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with open(private, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(bytes(key).hex() + "\n")
-        public.write_text(bytes(key.verify_key).hex() + "\n")
+            file.write(_key_file(key))
+        public.write_text(_key_file(key.verify_key))
     except OSError as error:
         raise InputError(f"Cannot write keys to {shown(folder)}: {error.strerror}.") from None

@@ -78,6 +78,8 @@ class Message:
     """The terms that `content` is in, as NAME@VERSION."""
     concept: Name | None = None
     topic: Name | None = None
+    version: Literal[1] = 1
+    """Of the wire format."""
 
     def to_dict(self) -> dict[str, Any]:
         return {name: value for name in self.__slots__ if (value := getattr(self, name)) is not None}
@@ -96,7 +98,7 @@ class Message:
 
     @staticmethod
     def decode(body: bytes) -> "Message":
-        """Raises `ValueError` if this is no message."""
+        """Raises pydantic's `ValidationError` if this is no message."""
         message: Message = _read(body)
         return message
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from retinue.dialogue.log import Log
-from retinue.dialogue.transports.base import Transport
+from retinue.dialogue.transports.base import Refused, Transport
 from retinue.errors import RetinueError
 
 FIRST_PAUSE = 0.1
@@ -45,7 +45,12 @@ class Outbox:
     async def _deliver(self, frame: bytes) -> bool:
         now = asyncio.get_running_loop().time
         give_up, pause = now() + GIVE_UP_AFTER, FIRST_PAUSE
-        while not (self._abandoned or await self._transport.send(self._sender, self._receiver, frame)):
+        while not self._abandoned:
+            receipt = await self._transport.send(self._sender, self._receiver, frame)
+            if isinstance(receipt, Refused):
+                logger.warning("%s refused a message of %s: %r", self._receiver, self._sender, receipt.error)
+            if receipt:
+                break
             if now() + pause > give_up:
                 return False
             await asyncio.sleep(pause)

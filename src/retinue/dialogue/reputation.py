@@ -18,8 +18,8 @@ FORMAT = 1
 BAD_WEIGHT = 2.0
 """A let-down outweighs a success, or a peer could cheat every other time and keep its standing."""
 LIE_WEIGHT = 4.0
-EVIDENCE_TO_BLACKLIST = 3.0
-"""Of the agent's own: more than one let-down, and never hearsay alone."""
+EARLIER_EVIDENCE_TO_BLACKLIST = 1.0
+"""The agent's own bad evidence from before, so that neither one failure, one lie nor hearsay is enough."""
 MAX_HEARSAY = 4.0
 """The most that one witness's reports about one peer add up to, however often it speaks."""
 MAX_WITNESSES = 50
@@ -136,7 +136,8 @@ class Reputation:
         opinion.own = Evidence(before.good + good, before.bad + bad, before.at)
         if not bad:
             return
-        if opinion.own.bad >= EVIDENCE_TO_BLACKLIST and self.standing(peer) < self.trust.blacklist_below:
+        is_repeated = before.bad >= EARLIER_EVIDENCE_TO_BLACKLIST
+        if is_repeated and self.standing(peer) < self.trust.blacklist_below:
             opinion.blacklisted_until = before.at + self.trust.blacklist_seconds
         if self.on_let_down:
             self.on_let_down(peer)

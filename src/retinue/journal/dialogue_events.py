@@ -52,3 +52,5 @@ class DialogueDropped(Event, tag="dialogue_dropped"):
     reason: str
     claimed_sender: str = ""
     message_id: str = ""
+    detail: str = ""
+    """What its sender must put right."""

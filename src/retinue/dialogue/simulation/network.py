@@ -5,6 +5,7 @@ from random import Random
 
 from retinue.dialogue.simulation.plan import Faults
 from retinue.dialogue.simulation.trace import Trace
+from retinue.dialogue.transports.base import Receipt
 from retinue.dialogue.transports.local import InProcess
 
 
@@ -19,9 +20,9 @@ class FaultyNetwork(InProcess):
         self._ack_seconds = 2 * max(faults.min_delay, faults.max_delay) + 0.1
         self._deliveries: set[asyncio.Task[None]] = set()
 
-    async def send(self, sender: str, receiver: str, frame: bytes) -> bool:
+    async def send(self, sender: str, receiver: str, frame: bytes) -> Receipt:
         loop = asyncio.get_running_loop()
-        acknowledged: asyncio.Future[bool] = loop.create_future()
+        acknowledged: asyncio.Future[Receipt] = loop.create_future()
         self._launch(sender, receiver, frame, acknowledged)
         timer = loop.call_later(self._ack_seconds, _answer, acknowledged, False)
         try:
@@ -34,7 +35,7 @@ class FaultyNetwork(InProcess):
             if topic in member.topics:
                 self._launch(sender, name, frame, None)
 
-    def _launch(self, sender: str, receiver: str, frame: bytes, ack: asyncio.Future[bool] | None) -> None:
+    def _launch(self, sender: str, receiver: str, frame: bytes, ack: asyncio.Future[Receipt] | None) -> None:
         for _ in range(2 if self._random.random() < self._faults.duplication else 1):
             if (delay := self._passage(sender, receiver)) is None:
                 self._trace.add("lost", frame)
@@ -49,13 +50,13 @@ class FaultyNetwork(InProcess):
         held_back = random.uniform(1, 10) * self._ack_seconds if random.random() < faults.reordering else 0
         return random.uniform(faults.min_delay, faults.max_delay) + held_back
 
-    def _arrive(self, sender: str, receiver: str, frame: bytes, ack: asyncio.Future[bool] | None) -> None:
+    def _arrive(self, sender: str, receiver: str, frame: bytes, ack: asyncio.Future[Receipt] | None) -> None:
         task = asyncio.create_task(self._deliver(sender, receiver, frame, ack))
         self._deliveries.add(task)
         task.add_done_callback(self._deliveries.discard)
 
     async def _deliver(
-        self, sender: str, receiver: str, frame: bytes, ack: asyncio.Future[bool] | None
+        self, sender: str, receiver: str, frame: bytes, ack: asyncio.Future[Receipt] | None
     ) -> None:
         if receiver not in self.members:
             self._trace.add("nobody there for", frame)
@@ -66,6 +67,6 @@ class FaultyNetwork(InProcess):
             asyncio.get_running_loop().call_later(delay, _answer, ack, accepted)
 
 
-def _answer(acknowledged: asyncio.Future[bool], accepted: bool) -> None:
+def _answer(acknowledged: asyncio.Future[Receipt], accepted: Receipt) -> None:
     if not acknowledged.done():
         acknowledged.set_result(accepted)

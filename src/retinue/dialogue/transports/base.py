@@ -1,10 +1,21 @@
 """What a transport must do. Order, redelivery and de-duplication are built on it, once for all."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
-Receiver = Callable[[bytes], Awaitable[bool]]
-"""Takes a frame. True acknowledges it; False means that the agent cannot take it yet."""
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    """The answer to a frame that can never be accepted. It is truthy: there is no use in trying again."""
+
+    error: str
+
+
+Receipt = bool | Refused
+"""True acknowledges a frame; False means that the agent cannot take it yet."""
+
+Receiver = Callable[[bytes], Awaitable[Receipt]]
 
 ACK_SECONDS = 5.0
 
@@ -23,7 +34,7 @@ class Transport(Protocol):
     async def leave(self, name: str) -> None:
         """After the last agent has left, the transport holds no connection."""
 
-    async def send(self, sender: str, receiver: str, frame: bytes) -> bool:
+    async def send(self, sender: str, receiver: str, frame: bytes) -> Receipt:
         """One attempt, of bounded length. True once the receiver, or a broker for it, has the frame."""
 
     async def publish(self, sender: str, topic: str, frame: bytes) -> None:

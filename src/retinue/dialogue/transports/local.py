@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from retinue.dialogue.transports.base import Receiver
+from retinue.dialogue.transports.base import Receipt, Receiver
 from retinue.errors import InputError
 
 
@@ -28,7 +28,7 @@ class InProcess:
     async def leave(self, name: str) -> None:
         self.members.pop(name, None)
 
-    async def send(self, sender: str, receiver: str, frame: bytes) -> bool:
+    async def send(self, sender: str, receiver: str, frame: bytes) -> Receipt:
         member = self.members.get(receiver)
         return member is not None and await member.receive(frame)
 

@@ -11,7 +11,7 @@ import aiohttp
 from aiohttp import web
 
 from retinue.dialogue.message import MAX_MESSAGE_BYTES
-from retinue.dialogue.transports.base import ACK_SECONDS, Receiver
+from retinue.dialogue.transports.base import ACK_SECONDS, Receipt, Receiver, Refused
 from retinue.dialogue.transports.local import InProcess
 from retinue.errors import InputError
 from retinue.net import http
@@ -19,6 +19,7 @@ from retinue.net import http
 MAX_PACKET_BYTES = 8 * MAX_MESSAGE_BYTES
 """A frame travels as a JSON string, in which it can grow."""
 MAX_REQUESTS_IN_FLIGHT = 256
+MAX_ERROR_LENGTH = 1000
 
 Packet = dict[str, Any]
 
@@ -63,7 +64,7 @@ class WebSocket:
             await asyncio.gather(*(socket.close() for socket in self._sockets))
             await server.cleanup()
 
-    async def send(self, sender: str, receiver: str, frame: bytes) -> bool:
+    async def send(self, sender: str, receiver: str, frame: bytes) -> Receipt:
         if receiver in self._here.members:
             return await self._here.send(sender, receiver, frame)
         if receiver not in self._routes:
@@ -71,6 +72,8 @@ class WebSocket:
         if (link := self._routes.get(receiver)) is None:
             return False
         answer = await link.request({"op": "send", "to": receiver, "frame": frame.decode()})
+        if isinstance(error := answer.get("error"), str):
+            return Refused(error[:MAX_ERROR_LENGTH])
         if answer.get("accepted") is not True:
             self._routes.pop(receiver, None)  # It may have moved.
         return answer.get("accepted") is True
@@ -125,11 +128,16 @@ class WebSocket:
         answer: Packet = {"id": packet.get("id")}
         match packet:
             case {"op": "send", "to": str(receiver), "frame": str(frame)}:
-                answer["accepted"] = await self._here.send("", receiver, frame.encode(errors="replace"))
+                receipt = await self._here.send("", receiver, frame.encode(errors="replace"))
+                answer["accepted"] = receipt is True
+                if isinstance(receipt, Refused):
+                    answer["error"] = receipt.error
             case {"op": "publish", "topic": str(topic), "frame": str(frame)}:
                 await self._here.publish("", topic, frame.encode(errors="replace"))
             case {"op": "cards"}:
                 answer["cards"] = {name: member.card.decode() for name, member in self._here.members.items()}
+            case {"op": "send"}:
+                answer |= {"accepted": False, "error": "A send needs `to` and `frame`, both as text."}
             case _:
                 answer["error"] = "Expected a JSON object whose `op` is send, publish or cards."
         with suppress(ConnectionError):

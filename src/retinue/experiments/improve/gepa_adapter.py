@@ -1,0 +1,98 @@
+"""Lets the `gepa` package drive a `Search`. It is synchronous, so it gets a thread and sends work back."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import gepa
+
+from retinue.experiments.cases import Case
+from retinue.experiments.improve.reflection import Evidence
+from retinue.experiments.improve.search import MINIBATCH, Search
+from retinue.experiments.improve.texts import Candidate
+
+T = TypeVar("T")
+
+
+class _Abandoned(BaseException):
+    """Ends GEPA's thread. GEPA would log an `Exception` and go on."""
+
+
+async def optimise(search: Search) -> None:
+    """Search until the trials are used up. The work is done in this task, so it fails and cancels as usual."""
+    adapter = _Adapter(search)
+    thread = asyncio.ensure_future(asyncio.to_thread(adapter.run))
+    thread.add_done_callback(lambda _: adapter.requests.put_nowait(None))
+    try:
+        while request := await adapter.requests.get():
+            work, answer = request
+            answer.set_result(await work())
+    finally:
+        adapter.abandoned.set_result(None)
+        await asyncio.wait([thread])
+    thread.result()
+
+
+class _Adapter:
+    def __init__(self, search: Search) -> None:
+        self._search, self._loop = search, asyncio.get_running_loop()
+        self.requests: asyncio.Queue[tuple[Callable[[], Awaitable[Any]], Future[Any]] | None] = asyncio.Queue()
+        self.abandoned: Future[Any] = Future()
+
+    def run(self) -> None:
+        search = self._search
+        with suppress(_Abandoned):
+            gepa.optimize(
+                seed_candidate=search.seed,
+                trainset=search.training,
+                valset=search.validation,
+                adapter=self,
+                module_selector=self._select,
+                reflection_minibatch_size=MINIBATCH,
+                skip_perfect_score=False,
+                # Steps that repeat known trials spend nothing, so the steps need a limit of their own.
+                stop_callbacks=lambda gepa_state: search.is_over or gepa_state.i > search.split.search_trials // 2,
+                logger=self,
+                seed=0,
+            )
+
+    def _ask(self, work: Callable[[], Awaitable[T]]) -> T:
+        answer: Future[T] = Future()
+        self._loop.call_soon_threadsafe(self.requests.put_nowait, (work, answer))
+        wait([answer, self.abandoned], return_when=FIRST_COMPLETED)
+        if not answer.done():
+            raise _Abandoned
+        return answer.result()
+
+    def log(self, message: str) -> None:
+        """The search reports its own progress."""
+
+    def evaluate(
+        self, batch: list[Case], candidate: Candidate, capture_traces: bool = False
+    ) -> gepa.EvaluationBatch[Evidence, str]:
+        trials = self._ask(lambda: self._search.evaluate(candidate, batch))
+        return gepa.EvaluationBatch([t.trial.run_id for t in trials], [t.score for t in trials], trials)
+
+    def _select(
+        self, state: Any, trajectories: list[Any], subsample_scores: list[float], candidate_idx: int, candidate: Candidate
+    ) -> list[str]:
+        text = self._search.choose(trajectories)
+        return [text.name] if text else []
+
+    def make_reflective_dataset(
+        self, candidate: Candidate, eval_batch: gepa.EvaluationBatch[Evidence, str], components_to_update: list[str]
+    ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
+        return {name: [{"trial": each} for each in eval_batch.trajectories or ()] for name in components_to_update}
+
+    def propose_new_texts(
+        self, candidate: Candidate, reflective_dataset: Mapping[str, Sequence[Mapping[str, Any]]], components_to_update: list[str]
+    ) -> Candidate:
+        proposed = {}
+        for name in components_to_update:
+            text, trials = self._search.texts[name], [row["trial"] for row in reflective_dataset[name]]
+            if value := self._ask(partial(self._search.propose, candidate, text, trials)):
+                proposed[name] = value
+        return proposed

@@ -29,6 +29,7 @@ COMMANDS = {
         "replay": ("replay:replay", "Rerun from recorded replies, and say where the team now departs."),
         "console": ("console:console", "Watch and steer runs in a browser."),
         "experiment": ("experiment:experiment", "Find out whether a change to a team helped."),
+        "improve": ("improve:improve", "Search for better instructions, and test them on unseen cases."),
     },
     "Tools and dialogues": {
         "tools": ("tools:app", "Search a tool registry, or approve a tool's code."),

@@ -23,6 +23,7 @@ from retinue.experiments.page import render_page
 from retinue.experiments.plan import Plan, load_plan
 from retinue.experiments.records import save_experiment
 from retinue.journal.open import home, open_store
+from retinue.journal.store import Store
 
 
 def experiment(
@@ -53,8 +54,7 @@ def experiment(
     check_outputs([html, csv, junit, markdown], file, plan)
     for warning in plan.warnings:
         say_warning(warning)
-    own_database = plan.baseline.team.config.database
-    store = options.store_at(database, must_exist=False) if database else open_store(own_database)
+    store = journal_of(plan, database)
 
     async def work() -> int:
         async with aclosing(store):
@@ -90,6 +90,11 @@ def experiment(
     exit_after(work())
 
 
+def journal_of(plan: Plan, database: str | None) -> Store:
+    own = plan.baseline.team.config.database
+    return options.store_at(database, must_exist=False) if database else open_store(own)
+
+
 def check_outputs(outputs: list[Path | None], file: Path, plan: Plan) -> None:
     """Refuse to write over the experiment, its cases or a file of its teams."""
     teams = (path for variant in plan.variants for path in variant.team.files)
@@ -116,9 +121,9 @@ def _print_plan(plan: Plan, reusable: int, as_json: bool) -> int:
     return 0
 
 
-def write_report(findings: Findings, html: Path | None) -> None:
+def write_report(findings: Findings, html: Path | None, suffix: str = "") -> None:
     name = re.sub(r"[^\w-]+", "-", findings.name)[:50]
-    write_file("Report", html or home() / "reports" / f"{name}.html", render_page(findings).encode())
+    write_file("Report", html or home() / "reports" / f"{name}{suffix}.html", render_page(findings).encode())
 
 
 def write_file(label: str, path: Path, content: bytes) -> None:

@@ -22,7 +22,9 @@ from retinue.experiments.plan import Plan, load_plan
 
 def improve(
     file: Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="The experiment file.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Write the overlay here.")] = Path("improved.yaml"),
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Write the overlay here.")] = Path(
+        "improved.yaml"
+    ),
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the report here, not in .retinue/reports.")
     ] = None,
@@ -46,7 +48,7 @@ def improve(
             split = await split_cases(plan, store)
             held_out = [case.name for case in split.held_out]
             say(
-                f"{plan.name}: up to {split.search_trials:,} trials to search on {len(split.search):,} cases, "
+                f"{plan.name}: up to {split.search_trials:,} trials to search {len(split.search):,} cases, "
                 f"with {len(held_out):,} held out. It may change the {', '.join(texts)}."
             )
             if dry_run:
@@ -76,7 +78,9 @@ def improve(
 
 
 def _origin(plan: Plan) -> str:
-    return f"Written by `retinue improve`, to lay over '{plan.baseline.name}' of the experiment '{plan.name}'."
+    return (
+        f"Written by `retinue improve`, to lay over '{plan.baseline.name}' of the experiment '{plan.name}'."
+    )
 
 
 def _conclusion(found: Improvement) -> str:

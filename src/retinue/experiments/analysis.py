@@ -35,13 +35,14 @@ DIGITS_COMPARED = 12
 ByCase = dict[int, float]
 
 
-async def analyse(plan: Plan, outcome: Outcome, store: Store) -> Findings:
+async def analyse(plan: Plan, outcome: Outcome, store: Store, *, looks: int = 1) -> Findings:
+    """`looks` is how many such experiments the cases have judged, which widens the intervals."""
     names = [variant.name for variant in plan.variants]
     trials = sorted(outcome.trials, key=lambda trial: (names.index(trial.variant), trial.case, trial.repeat))
     metrics = _metrics(plan, trials)
     by_variant = {name: [trial for trial in trials if trial.variant == name] for name in names}
     means = {name: {m.name: _case_means(own, m.name) for m in metrics} for name, own in by_variant.items()}
-    comparisons = list(_comparisons(metrics, means))
+    comparisons = list(_comparisons(metrics, means, looks))
     twins = {variant.name for variant in plan.variants if variant.same_as == plan.baseline.name}
     for comparison in comparisons:
         if comparison.variant in twins:  # no number of cases would find a difference that is not there
@@ -128,12 +129,14 @@ def _repeats(trials: list[TrialRecord], metric: str) -> dict[int, list[float]]:
     return repeats
 
 
-def _comparisons(metrics: list[Metric], means: dict[str, dict[str, ByCase]]) -> Iterator[Comparison]:
+def _comparisons(
+    metrics: list[Metric], means: dict[str, dict[str, ByCase]], looks: int
+) -> Iterator[Comparison]:
     baseline, *others = means
     # Scores and usage figures are corrected apart, so that recording time costs a score no power.
     family_sizes = Counter(metric.is_score for metric in metrics if means[baseline][metric.name])
     for metric in metrics:
-        together, before = len(others) * family_sizes[metric.is_score], means[baseline][metric.name]
+        together, before = looks * len(others) * family_sizes[metric.is_score], means[baseline][metric.name]
         for name in others:
             after = means[name][metric.name]
             differences = {case: after[case] - before[case] for case in before if case in after}

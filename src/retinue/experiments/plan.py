@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -115,11 +116,20 @@ class Plan:
         return {key: facts(value) for key, value in settings.items() if value is not None}
 
 
-def load_plan(path: Path, overlays: list[Path] | None = None, settings: list[str] | None = None) -> Plan:
+def load_plan(
+    path: Path,
+    overlays: list[Path] | None = None,
+    settings: list[str] | None = None,
+    *,
+    only_baseline: bool = False,
+) -> Plan:
     """Raises `InputError` with every fault that it finds."""
     path = absolute(path)
     load_dotenv(path.parent, warnings=[])  # For a judge's key. Loading the team reports its faults.
     file, report = load_with_report(path, ExperimentFile)
+    if only_baseline:
+        file.matrix = {axis: dict(islice(values.items(), 1)) for axis, values in file.matrix.items()}
+        file.variants = dict(islice(file.variants.items(), 1)) or ({} if file.matrix else {"baseline": {}})
     variants = load_variants(file, path, report, overlays or [], settings or [])
     for index, needed in enumerate(file.depends_on):
         if not needed.exists():

@@ -152,6 +152,19 @@ class Simulator(Section):
     """The conversation ends after this many messages from the user."""
 
 
+class Improve(Section):
+    """What `retinue improve` may change and spend."""
+
+    agents: list[str] = []
+    """Those whose texts may change, with the descriptions of their tools. The default is all."""
+    llm: LLM | None = None
+    """The model that reflects on failed trials. The default is the baseline team's."""
+    trials: int = Field(default=600, ge=1, le=200_000)
+    """In all. At most half go to the held-out cases."""
+    held_out: float = Field(default=0.5, gt=0, lt=1)
+    """The share of the cases that is kept from the search, to judge its result."""
+
+
 class ExperimentFile(Section):
     name: str | None = Field(default=None, min_length=1, max_length=200)
     """The default is the file's name."""
@@ -178,5 +191,6 @@ class ExperimentFile(Section):
     """Trials at a time. The default is 8, or 1 on the embedded model."""
     trials_per_minute: PositiveFloat | None = None
     budget: Budget = Field(default_factory=Budget)
+    improve: Improve = Field(default_factory=Improve)
     depends_on: list[Path] = []
     """More files or folders that the team reads. When one changes, the trials run again."""

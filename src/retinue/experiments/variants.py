@@ -2,7 +2,9 @@
 
 import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -30,6 +32,18 @@ class Variant:
     """Stays the same for as long as its trials still hold."""
     same_as: str | None
     """An earlier variant that is the same team in effect."""
+    load_with: Callable[[list[Any]], LoadedTeam]
+    """Loads it again, with more overlays."""
+
+    def changed(self, name: str, overlay: dict[str, Any]) -> "Variant":
+        team = self.load_with([overlay])
+        return Variant(
+            name,
+            team,
+            digest(self.key, fingerprint(team)),
+            None,
+            lambda more: self.load_with([overlay, *more]),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +66,8 @@ def load_variants(
         name = "+".join(choice.name for choice in choices)
         try:
             team, own = _team_and_overlays(choices, experiment.team, file)
-            loaded = load_team(team, [*overlays, *own], settings)
+            load_with = partial(_load, team, [*overlays, *own], settings)
+            loaded = load_with([])
         except InputError as error:
             _report(error, choices, file, report)
             continue
@@ -60,7 +75,7 @@ def load_variants(
         earlier = twins.setdefault(effect, [])
         # Twins get trials of their own: the difference between them shows the noise.
         variants.append(
-            Variant(name, loaded, digest(effect, inputs, len(earlier)), next(iter(earlier), None))
+            Variant(name, loaded, digest(effect, inputs, len(earlier)), next(iter(earlier), None), load_with)
         )
         earlier.append(name)
         if any(
@@ -73,6 +88,10 @@ def load_variants(
     if len({variant.name for variant in variants}) < len(variants):
         report.fault("Two combinations get the same name. Leave '+' out of the names.", "matrix")
     return variants
+
+
+def _load(team: Path, overlays: list[Any], settings: list[str], more: list[Any]) -> LoadedTeam:
+    return load_team(team, [*overlays, *more], settings)
 
 
 def _combinations(experiment: ExperimentFile, report: Report) -> list[tuple[_Choice, ...]]:

@@ -5,14 +5,17 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-import gepa
-
+from retinue.errors import needs_extra
 from retinue.experiments.cases import Case
 from retinue.experiments.improve.reflection import Evidence
 from retinue.experiments.improve.search import MINIBATCH, Search
 from retinue.experiments.improve.texts import Candidate
+
+with needs_extra("improve", "`retinue improve`"):
+    from gepa.api import optimize
+    from gepa.core.adapter import EvaluationBatch
 
 T = TypeVar("T")
 
@@ -22,7 +25,7 @@ class _Abandoned(BaseException):
 
 
 async def optimise(search: Search) -> None:
-    """Search until the trials are used up. The work is done in this task, so it fails and cancels as usual."""
+    """Search until the trials are used up. The work is done in this task, and so can be cancelled."""
     adapter = _Adapter(search)
     thread = asyncio.ensure_future(asyncio.to_thread(adapter.run))
     thread.add_done_callback(lambda _: adapter.requests.put_nowait(None))
@@ -39,22 +42,26 @@ async def optimise(search: Search) -> None:
 class _Adapter:
     def __init__(self, search: Search) -> None:
         self._search, self._loop = search, asyncio.get_running_loop()
-        self.requests: asyncio.Queue[tuple[Callable[[], Awaitable[Any]], Future[Any]] | None] = asyncio.Queue()
+        self.requests: asyncio.Queue[tuple[Callable[[], Awaitable[Any]], Future[Any]] | None] = (
+            asyncio.Queue()
+        )
         self.abandoned: Future[Any] = Future()
 
     def run(self) -> None:
         search = self._search
         with suppress(_Abandoned):
-            gepa.optimize(
+            optimize(
                 seed_candidate=search.seed,
                 trainset=search.training,
                 valset=search.validation,
-                adapter=self,
+                adapter=cast("Any", self),  # its protocol has `propose_new_texts` as a variable
                 module_selector=self._select,
                 reflection_minibatch_size=MINIBATCH,
                 skip_perfect_score=False,
                 # Steps that repeat known trials spend nothing, so the steps need a limit of their own.
-                stop_callbacks=lambda gepa_state: search.is_over or gepa_state.i > search.split.search_trials // 2,
+                stop_callbacks=lambda gepa_state: (
+                    search.is_over or gepa_state.i > search.split.search_trials // 2
+                ),
                 logger=self,
                 seed=0,
             )
@@ -72,23 +79,36 @@ class _Adapter:
 
     def evaluate(
         self, batch: list[Case], candidate: Candidate, capture_traces: bool = False
-    ) -> gepa.EvaluationBatch[Evidence, str]:
+    ) -> EvaluationBatch[Evidence, str]:
         trials = self._ask(lambda: self._search.evaluate(candidate, batch))
-        return gepa.EvaluationBatch([t.trial.run_id for t in trials], [t.score for t in trials], trials)
+        return EvaluationBatch([t.trial.run_id for t in trials], [t.score for t in trials], trials)
 
     def _select(
-        self, state: Any, trajectories: list[Any], subsample_scores: list[float], candidate_idx: int, candidate: Candidate
+        self,
+        state: Any,
+        trajectories: list[Any],
+        subsample_scores: list[float],
+        candidate_idx: int,
+        candidate: Candidate,
     ) -> list[str]:
         text = self._search.choose(trajectories)
         return [text.name] if text else []
 
     def make_reflective_dataset(
-        self, candidate: Candidate, eval_batch: gepa.EvaluationBatch[Evidence, str], components_to_update: list[str]
+        self,
+        candidate: Candidate,
+        eval_batch: EvaluationBatch[Evidence, str],
+        components_to_update: list[str],
     ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
-        return {name: [{"trial": each} for each in eval_batch.trajectories or ()] for name in components_to_update}
+        return {
+            name: [{"trial": each} for each in eval_batch.trajectories or ()] for name in components_to_update
+        }
 
     def propose_new_texts(
-        self, candidate: Candidate, reflective_dataset: Mapping[str, Sequence[Mapping[str, Any]]], components_to_update: list[str]
+        self,
+        candidate: Candidate,
+        reflective_dataset: Mapping[str, Sequence[Mapping[str, Any]]],
+        components_to_update: list[str],
     ) -> Candidate:
         proposed = {}
         for name in components_to_update:

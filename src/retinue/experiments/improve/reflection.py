@@ -55,7 +55,9 @@ def reflecting_team(llm: LLM | None, baseline: TeamConfig) -> LoadedTeam:
 def reflection_request(text: Text, current: str, trials: list[Evidence]) -> str:
     what = _WHAT_IT_IS[text.kind].format(text.owner)
     shown = [f"Trial {number}\n{_in_words(trial)}" for number, trial in enumerate(trials, 1)]
-    return "\n\n".join([f"The text is {what}:\n```\n{current}\n```", *shown, f"Now write the new {text.kind}."])
+    return "\n\n".join(
+        [f"The text is {what}:\n```\n{current}\n```", *shown, f"Now write the new {text.kind}."]
+    )
 
 
 def _in_words(evidence: Evidence) -> str:

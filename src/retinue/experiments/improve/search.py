@@ -54,7 +54,9 @@ class Search:
         self.seed = {name: text.original for name, text in self.texts.items()}
         self.scored: list[tuple[float, Candidate]] = []
         """Each candidate that was tried on all of `validation`, with its mean score. The seed is first."""
-        self._reflector = Runner(reflecting_team(self.plan.file.improve.llm, self.plan.baseline.team.config), self.store)
+        self._reflector = Runner(
+            reflecting_team(self.plan.file.improve.llm, self.plan.baseline.team.config), self.store
+        )
         self._has_reflected = False
         self._tried: dict[tuple[str, str], Evidence] = {}
         self._steps = 0
@@ -99,7 +101,10 @@ class Search:
             Evidence(
                 cases[trial.case],
                 trial,
-                {score.metric: self._or_worst(score.metric, trial.values[score.metric]) for score in once.score},
+                {
+                    score.metric: self._or_worst(score.metric, trial.values[score.metric])
+                    for score in once.score
+                },
                 transcript(await events_of(self.store, trial)),
             )
             for trial in sorted(outcome.trials, key=lambda trial: trial.case)
@@ -118,8 +123,11 @@ class Search:
 
     def choose(self, trials: list[Evidence]) -> Text | None:
         """Which text to change next: each kind in turn, of those that the failing agents read."""
-        failing = [each for each in trials if not each.passed] or trials
-        agents = {name for each in failing for name in (each.trial.agent, *(x.agent for x in each.transcript))}
+        # Scores above 1 have no known best, so then any trial might be bettered.
+        failing = [each for each in trials if set(each.scores.values()) != {1}]
+        agents = {
+            name for each in failing for name in (each.trial.agent, *(x.agent for x in each.transcript))
+        }
         read = [text for text in self.texts.values() if text.readers & agents]
         if not (kinds := list(dict.fromkeys(text.kind for text in read))):
             return None
@@ -129,7 +137,11 @@ class Search:
     async def propose(self, candidate: Candidate, text: Text, trials: list[Evidence]) -> str | None:
         """A new value for one text, or None if there is none worth trying."""
         current = candidate[text.name]
-        proposed = self._examples(text, current, trials) if text.is_examples else await self._reflect(text, current, trials)
+        proposed = (
+            self._examples(text, current, trials)
+            if text.is_examples
+            else await self._reflect(text, current, trials)
+        )
         if not proposed or proposed == current:
             return None
         try:
@@ -147,7 +159,10 @@ class Search:
         pool = self._random.sample(list(passing.values()), len(passing))
         for is_for_a_miss in (True, False):
             for each in pool:
-                example, answer = example_from(text, each.case.request, each.transcript), as_text(each.case.expected)
+                example, answer = (
+                    example_from(text, each.case.request, each.transcript),
+                    as_text(each.case.expected),
+                )
                 if example and example not in kept + added and (answer in missed or not is_for_a_miss):
                     added.append(example)
                     missed.discard(answer)
@@ -180,7 +195,9 @@ class Search:
 def _between_fences(reply: str) -> str:
     """From the first fence to the last, since the text may hold fences of its own."""
     fenced = re.search(r"```(?:\w*\n)?(.*)```", reply, re.DOTALL)
-    return "\n".join(line.rstrip() for line in (fenced[1] if fenced else reply.strip("`")).strip().splitlines())
+    return "\n".join(
+        line.rstrip() for line in (fenced[1] if fenced else reply.strip("`")).strip().splitlines()
+    )
 
 
 def _check_is_measurable(outcome: Outcome) -> None:

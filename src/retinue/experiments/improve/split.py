@@ -46,7 +46,7 @@ async def split_cases(plan: Plan, store: Store) -> Split:
             f"There are too few cases for an honest verdict: of {counted(len(groups), 'different case')}, "
             f"{len(kept_back)} can be held out and {len(groups) - len(kept_back)} searched"
             f"{f', since an earlier search saw {seen}' if seen else ''}. "
-            f"Each side needs {MIN_CASES}, and 50 or more to show a modest gain. Add cases; nothing was spent."
+            f"Each side needs {MIN_CASES}, and 50 to show a modest gain. Add cases; nothing was spent."
         )
     trials_per_case = 2 * plan.file.repeats
     affordable = settings.trials // 2 // trials_per_case

@@ -72,7 +72,9 @@ def _texts(team: LoadedTeam, names: list[str]) -> Iterator[Text]:
         own = written["tools"][name]
         description = own.get("description") if isinstance(own, dict) else None
         if readers and description != WITHHELD:
-            yield Text("description", name, description or _literal(function_tool(name, tool).description), readers)
+            yield Text(
+                "description", name, description or _literal(function_tool(name, tool).description), readers
+            )
 
 
 def keeps_placeholders(text: Text, proposed: str) -> bool:
@@ -87,7 +89,12 @@ def keeps_placeholders(text: Text, proposed: str) -> bool:
 def example_from(text: Text, request: str, transcript: list[Line]) -> str | None:
     """What a passing trial adds to a list of examples. None if its owner took no part, or it is too long."""
     own = [line for line in transcript if line.agent == text.owner]
-    leads = {"call": "You call: ", "result": "Result: ", "handoff": "You hand off to: ", "said": "You answer: "}
+    leads = {
+        "call": "You call: ",
+        "result": "Result: ",
+        "handoff": "You hand off to: ",
+        "said": "You answer: ",
+    }
     if not own or any(line.kind not in leads for line in own):
         return None
     steps = [f"Request: {request}", *(leads[line.kind] + line.text for line in own)]

@@ -9,6 +9,7 @@ from retinue.errors import InputError
 from retinue.experiments.analysis import analyse
 from retinue.experiments.conduct import conduct
 from retinue.experiments.findings import Comparison, Findings, Verdict
+from retinue.experiments.improve.gepa_adapter import optimise
 from retinue.experiments.improve.search import Search
 from retinue.experiments.improve.split import Split, mark_judged, mark_searched
 from retinue.experiments.improve.texts import Text, overlay_for, texts_of
@@ -25,6 +26,8 @@ class Improvement:
     complete: bool = True
     """False when the budget ended it before the verdict."""
     trials: int = 0
+    gain_in_search: float = 0
+    """What the best gained on the cases that chose it, which flatters it."""
     findings: Findings | None = None
     """The experiment on the held-out cases. None if there was nothing to judge."""
     warnings: list[str] = field(default_factory=list)
@@ -57,10 +60,6 @@ async def improve(
     plan: Plan, split: Split, store: Store, report: Callable[[str], None] = lambda step: None
 ) -> Improvement:
     """Search on the split's search cases, and then try the one best candidate on its held-out cases."""
-    try:
-        from retinue.experiments.improve.gepa_adapter import optimise
-    except ModuleNotFoundError:
-        raise InputError("`improve` needs an extra: pip install 'retinue[improve]'") from None
     texts, found = texts_to_improve(plan), Improvement()
     allowance = Allowance(plan.file.budget, plan.file.trials_per_minute)
     await mark_searched(plan, split, store)
@@ -73,12 +72,20 @@ async def improve(
         except BudgetSpent as spent:
             _stop(found, str(spent))
     found.overlay, found.trials = overlay_for(search.best, texts), search.trials
+    if scores := [score for score, _ in search.scored]:
+        found.gain_in_search = max(scores) - scores[0]
     if failed := search.failed_reflections:
         found.warnings.append(f"{counted(len(failed), 'reflection')} failed: {failed[0]}")
     if found.overlay and found.complete:
         report(f"Judging the best on {counted(len(split.held_out), 'held-out case')}.")
         variants = [plan.baseline, search.variant(search.best)]
-        await _judge(replace(plan, variants=variants, cases=split.held_out, warnings=[]), split, store, allowance, found)
+        await _judge(
+            replace(plan, variants=variants, cases=split.held_out, warnings=[]),
+            split,
+            store,
+            allowance,
+            found,
+        )
     return found
 
 

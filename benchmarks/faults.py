@@ -24,11 +24,11 @@ from aiohttp import web
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+
 from retinue.config.load import load_team
 from retinue.journal.events import CallStarted, RunResumed
-from retinue.run.core.approval import decide
-from retinue.run.dispatch import Dispatcher
-from retinue.run.runner import Runner, stop
+from retinue.run.runner import Runner
+from retinue.run.service import RunService
 from tests.support import RETINUE, free_port, write_team
 from tests.support.nats import NatsServer
 from tests.support.postgres import PostgresServer
@@ -138,12 +138,13 @@ async def cluster(postgres, nats, *, workers, concurrency, model_seconds):
         )
         runner = Runner(load_team(team))
         stack.push_async_callback(runner.store.aclose)
-        dispatcher = await stack.enter_async_context(Dispatcher(runner.config, runner.store))
+        service = RunService(runner.store, runner)
+        await stack.enter_async_context(service.connected(runner.config))
         supervising = asyncio.create_task(pool.supervise())
         stack.push_async_callback(asyncio.wait, [supervising])
         stack.callback(supervising.cancel)
         await until(pool.are_ready)
-        yield runner, dispatcher, model, pool
+        yield runner, service, model, pool
 
 
 async def until(is_so):
@@ -152,10 +153,10 @@ async def until(is_so):
             await asyncio.sleep(0.02)
 
 
-async def drained(dispatcher):
+async def drained(service):
     """Returns when no run is due, or none has ended for a long time."""
     fewest, since = float("inf"), time.monotonic()
-    while (due := await dispatcher.backlog()) and time.monotonic() - since < STALL_SECONDS:
+    while (due := await service.backlog()) and time.monotonic() - since < STALL_SECONDS:
         if due < fewest:
             fewest, since = due, time.monotonic()
         await asyncio.sleep(0.1)
@@ -175,13 +176,13 @@ def answer_to(number):
     return f"{number * number} after {[input_of(turn) for turn in range(first, number + 1)]}"
 
 
-async def submit(runner, dispatcher, numbers):
+async def submit(runner, service, numbers):
     for number in numbers:
         run = await runner.begin(input_of(number), session=session_of(number), run_id=str(number))
         if number % 97 == 0:
-            await stop(run, "queued")  # as by a server that died before it could send the job
+            await run.stop("queued")  # as by a server that died before it could send the job
         else:
-            await dispatcher.submit(run)
+            await service.submit(runner, run)
 
 
 async def inject(fault, model, pool, postgres, nats):
@@ -217,15 +218,15 @@ async def under_faults(postgres, nats, runs):
     kinds = ["workers killed", "NATS crashes", "workers frozen", "PostgreSQL crashes"]
     faults = kinds * max(1, runs // 1000)
     async with cluster(postgres, nats, workers=3, concurrency=32, model_seconds=0.1) as parts:
-        runner, dispatcher, model, pool = parts
+        runner, service, model, pool = parts
         store, began, share = runner.store, time.monotonic(), runs // len(faults)
         for index, fault in enumerate(faults):
             numbers = range(index * share, runs if index == len(faults) - 1 else (index + 1) * share)
-            submitting = asyncio.create_task(submit(runner, dispatcher, numbers))
+            submitting = asyncio.create_task(submit(runner, service, numbers))
             await until(lambda part=numbers[: share // 3]: sum(n in model.askers for n in part) > share // 4)
             await inject(fault, model, pool, postgres, nats)
             await submitting
-        await drained(dispatcher)
+        await drained(service)
         seconds = time.monotonic() - began
 
         waiting = [int(run.run_id) for run in await store.runs(limit=runs) if run.status == "waiting"]
@@ -234,9 +235,9 @@ async def under_faults(postgres, nats, runs):
         ]
         paid = payments()
         for number in waiting:  # as a person would: look whether it was paid, and tell the run
-            await decide(store, str(number), approved=True, result=str(number**2) if paid[number] else None)
-            await dispatcher.resume(str(number))
-        await drained(dispatcher)
+            await service.decide(str(number), approved=True, result=str(number**2) if paid[number] else None)
+            await service.restart(str(number))
+        await drained(service)
 
         answers = {
             int(run.run_id): run.output for run in await store.runs(limit=runs) if run.status == "completed"
@@ -274,13 +275,13 @@ def processor_seconds(process):
 async def throughput(postgres, nats, workers, concurrency=16, model_seconds=0.5, waves=12):
     runs = workers * concurrency * waves
     settings = {"workers": workers, "concurrency": concurrency, "model_seconds": model_seconds}
-    async with cluster(postgres, nats, **settings) as (runner, dispatcher, _, pool):
+    async with cluster(postgres, nats, **settings) as (runner, service, _, pool):
         url = runner.config.database.url
         measure = "SELECT pg_database_size(current_database()), (pg_current_wal_lsn() - '0/0')::bigint"
         (before,) = postgres.execute(measure, url)
         began, used = time.monotonic(), sum(map(processor_seconds, pool.alive.values()))
-        await asyncio.gather(*[dispatcher.submit(await runner.begin(input_of(n))) for n in range(runs)])
-        await drained(dispatcher)
+        await asyncio.gather(*[service.start(input_of(n)) for n in range(runs)])
+        await drained(service)
         seconds, used = time.monotonic() - began, sum(map(processor_seconds, pool.alive.values())) - used
         (after,) = postgres.execute(measure, url)
         completed = sum(run.status == "completed" for run in await runner.store.runs(limit=runs))

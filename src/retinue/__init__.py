@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from retinue.run.flows.rounds import Discussion
     from retinue.run.flows.workflow.branches import StepError
     from retinue.run.flows.workflow.steps import Workflow
-    from retinue.run.team import Team
+    from retinue.team import Team
     from retinue.tools.base import Context, ToolResult
 
 __all__ = [
@@ -39,7 +39,7 @@ _HOMES = {
     "Result": ".run.core.result",
     "RunFailed": ".run.core.result",
     "StepError": ".run.flows.workflow.branches",
-    "Team": ".run.team",
+    "Team": ".team",
     "ToolResult": ".tools.base",
     "Workflow": ".run.flows.workflow.steps",
 }

@@ -11,7 +11,7 @@ from retinue.experiments.journaled import Allowance
 from retinue.experiments.page import render_page
 from retinue.experiments.schema import Budget
 from retinue.journal.open import open_store
-from retinue.run.core.approval import decide
+from retinue.run.service import RunService
 from retinue.testing import call
 
 
@@ -153,7 +153,7 @@ async def test_a_trial_that_waits_has_failed_until_a_person_decides(paying):
     [trial] = (await paying.run(variants=variants)).trials
     assert "waits for a person" in trial.error
     async with aclosing(open_store(Database())) as store:
-        await decide(store, trial.run_id, approved=True)
+        await RunService(store).decide(trial.run_id, approved=True)
     assert (await paying.run(variants=variants)).trials[0].values["contains"] == 1
 
 

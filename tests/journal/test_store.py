@@ -20,6 +20,7 @@ from retinue.journal.store import (
     RunFilter,
     RunHeld,
     RunSummary,
+    SessionKey,
     Signal,
     UnknownRun,
 )
@@ -240,10 +241,11 @@ async def test_runs_are_listed_newest_first_and_filtered(store):
 
 
 async def test_a_session_is_its_completed_runs(store):
-    async def session(caller=None, before="new", limit=10):
-        return [
-            stopped.output for stopped in await store.session("t", "s", caller, before=before, limit=limit)
-        ]
+    async def session(caller=None, before=None, limit=10):
+        entries = await store.session(
+            SessionKey("t", "s", caller), limit=limit, last=before and (before, None)
+        )
+        return [entry.stopped.output for entry in entries]
 
     for run_id in "abc":
         await finish(store, run_id, session="s")
@@ -275,7 +277,7 @@ async def test_any_text_survives(store):
     assert {summary.run_id, summary.input, summary.output, summary.error, summary.session} == {AWKWARD}
     assert (await store.events(AWKWARD))[0].input == AWKWARD
     assert await ids(store, text="\0, ONE", team=AWKWARD) == [AWKWARD]
-    assert len(await store.session(AWKWARD, AWKWARD, AWKWARD, before="", limit=1)) == 1
+    assert len(await store.session(SessionKey(AWKWARD, AWKWARD, AWKWARD), limit=1)) == 1
     assert await store.remove([AWKWARD], stopped_before=1) == 1
 
 

@@ -45,16 +45,16 @@ async def look():
 RUN_AND_DIE = """
 import asyncio
 from retinue import Team
-from retinue.journal.sqlite import SQLiteStore
+from retinue.journal.sqlite_writer import Writer
 from tools import boundary
 
-commit = SQLiteStore._commit
+commit = Writer._commit
 def commit_between_boundaries(store, batch):
     boundary("before commit")
     outcomes = commit(store, batch)
     boundary("after commit")
     return outcomes
-SQLiteStore._commit = commit_between_boundaries
+Writer._commit = commit_between_boundaries
 Team.load("team.yaml").run_sync("go")
 """
 BOUNDARIES = 32

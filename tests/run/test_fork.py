@@ -6,9 +6,9 @@ from retinue.errors import InputError
 from retinue.journal import events as ev
 from retinue.journal.store import Signal
 from retinue.models.base import Reply
-from retinue.run.core.approval import decide
 from retinue.run.fork import fork
 from retinue.run.runner import Runner
+from retinue.run.service import RunService
 from retinue.testing import call
 
 
@@ -62,7 +62,7 @@ async def test_a_fork_from_any_event_ends_alike_and_repeats_no_finished_call():
 async def test_an_approval_is_not_spent_twice():
     runner = shop(paid := [], approval=True)
     run_id = (await runner.drive(await runner.begin("Pay"))).run_id
-    await decide(runner.store, run_id, approved=True)
+    await RunService(runner.store).decide(run_id, approved=True)
     await runner.drive(await runner.reopen(run_id))
     decided = next(event for event in await runner.store.events(run_id) if isinstance(event, ev.CallDecided))
 

@@ -11,9 +11,8 @@ from retinue.errors import InputError
 from retinue.journal.events import RunResumed, RunStopped, TextStreamed
 from retinue.journal.store import RunExists, Signal
 from retinue.queue import notifications
-from retinue.run.core.approval import decide
-from retinue.run.dispatch import Dispatcher
-from retinue.run.runner import Runner, stop
+from retinue.run.runner import Runner
+from retinue.run.service import RunService
 from retinue.run.workers import poison_runs, teams
 from retinue.testing import ScriptedModel, call
 from tests.support import free_port, retinue, write_team
@@ -49,12 +48,12 @@ class Cluster:
         self.team, self.loaded = team, load_team(team)
         self.runner = Runner(self.loaded)
         self.store = self.runner.store
-        self.workers = Dispatcher(self.loaded.config, self.store)
+        self.workers = RunService(self.store)
         self.processes = []
 
     async def submit(self, input, runner=None, **keys):
         run = await (runner or self.runner).begin(input, **keys)
-        await self.workers.submit(run)
+        await self.workers.submit(runner or self.runner, run)
         return run.id
 
     async def result(self, run_id):
@@ -84,7 +83,7 @@ async def cluster(postgres_url, nats_server, model_server, monkeypatch):
         broker={"url": nats_server.url, "takeover_seconds": 2, "concurrency": 4},
     )
     cluster = Cluster(team)
-    async with aclosing(cluster.store), cluster.workers:
+    async with aclosing(cluster.store), cluster.workers.connected(cluster.loaded.config):
         yield cluster
     for process in cluster.processes:
         process.kill()
@@ -109,7 +108,7 @@ def go():
 async def test_a_worker_keeps_only_the_latest_versions_of_a_team_open(cluster):
     names = [f"Version{number}" for number in range(teams.MAX_TEAMS_KEPT_OPEN + 1)]
     versions = [load_team(cluster.team, settings=[f"agents.clerk.system_prompt={name}"]) for name in names]
-    keys = [await Runner(version, cluster.store).stored_definition() for version in versions]
+    keys = [(await Runner(version, cluster.store).stored_keys())[0] for version in versions]
     async with aclosing(teams.Teams(cluster.loaded, cluster.store)) as held:
         runners = [await held.runner(key) for key in keys]
         assert await held.runner(keys[1]) is runners[1]
@@ -130,7 +129,7 @@ async def test_a_run_waits_in_the_queue_for_a_worker(cluster, monkeypatch):
 async def test_following_gives_every_event_and_the_text_in_its_place(cluster):
     run = await cluster.runner.begin("hold a")
     run.streams_text = True
-    await cluster.workers.submit(run)
+    await cluster.workers.submit(cluster.runner, run)
     go()
     following = cluster.workers.follow(run.id)
     events = [await anext(following)]
@@ -146,8 +145,8 @@ async def test_following_gives_every_event_and_the_text_in_its_place(cluster):
 
 async def test_a_run_that_was_stored_but_never_queued_is_found(cluster):
     async with working(cluster.loaded):
-        await stop(run := await cluster.runner.begin("forgotten"), "queued")
-        await stop(local := await cluster.runner.begin("someone's own"), "interrupted")
+        await (run := await cluster.runner.begin("forgotten")).stop("queued")
+        await (local := await cluster.runner.begin("someone's own")).stop("interrupted")
         assert (await cluster.result(run.id)).output == "Plain: forgotten"
     assert (await cluster.store.summary(local.id)).status == "interrupted"
 
@@ -194,8 +193,8 @@ async def test_an_approved_turn_waits_for_a_later_one_that_is_at_work(cluster):
     async with working(cluster.loaded):
         first, second = [await cluster.submit(input, session="s") for input in ("ask 1", "hold 2")]
         await until(lambda: lines("started"))
-        await decide(cluster.store, first, approved=True)
-        await cluster.workers.resume(first)
+        await cluster.workers.decide(first, approved=True)
+        await cluster.workers.restart(first)
         await asyncio.sleep(1)
         assert lines("started") == ["2"]
         go()
@@ -217,10 +216,10 @@ async def test_an_approved_run_is_queued_again(cluster):
     async with working(cluster.loaded):
         run_id = await cluster.submit("ask a")
         assert (await cluster.result(run_id)).pending[0].reason == "approval"
-        await decide(cluster.store, run_id, approved=True)
-        await cluster.workers.resume(run_id)
+        await cluster.workers.decide(run_id, approved=True)
+        await cluster.workers.restart(run_id)
         assert (await cluster.result(run_id)).status == "completed"
-        await cluster.workers.resume(run_id)
+        await cluster.workers.restart(run_id)
     assert (lines("started"), await cluster.workers.backlog()) == (["a"], 0)
 
 
@@ -240,7 +239,7 @@ async def test_each_run_gets_the_team_that_it_was_accepted_with(cluster, postgre
         failed = await cluster.result(await cluster.submit("a", runner))
     assert failed.status == "failed" and "--set llm.api_key" in failed.error
     async with working(load_team(cluster.team, settings=key)):
-        await cluster.workers.resume(failed.run_id)
+        await cluster.workers.restart(failed.run_id)
         assert (await cluster.result(failed.run_id)).output == "Variant: a"
         assert (await cluster.result(await cluster.submit("b"))).output == "Plain: b"
     records = postgres.execute("TABLE retinue.records", cluster.loaded.config.database.url)
@@ -319,7 +318,7 @@ async def test_a_run_that_brings_down_whole_machines_is_set_aside_untried(cluste
     async with working(cluster.loaded):
         assert "5 workers died while it was outside any tool" in (await cluster.result(run_id)).error
         assert model_server.requests == []
-        await cluster.workers.resume(run_id)
+        await cluster.workers.restart(run_id)
         assert (await cluster.result(run_id)).status == "completed"
 
 

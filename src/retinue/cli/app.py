@@ -24,6 +24,7 @@ COMMANDS = {
         "resume": ("running:resume", "Continue a run that waits, failed or was interrupted."),
         "approve": ("journal:approve", "Approve what a run waits for, or answer its question."),
         "deny": ("journal:deny", "Refuse what a run waits for."),
+        "cancel": ("journal:cancel", "End a run for good."),
         "runs": ("journal:runs", "List the runs in the journal."),
         "show": ("journal:show", "Show what happened in a run."),
         "replay": ("replay:replay", "Rerun from recorded replies, and say where the team now departs."),

@@ -1,18 +1,21 @@
-"""`runs`, `show`, `approve` and `deny`."""
+"""`runs`, `show`, `approve`, `deny` and `cancel`."""
 
 from dataclasses import asdict
 from datetime import datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from retinue.cli import options
 from retinue.cli.progress import call_in_words, output_in_words, wait_in_words
 from retinue.cli.terminal import one_line, say, write, write_json
+from retinue.errors import InputError
 from retinue.journal import events as ev
 from retinue.journal.step_order import StepTitles, by_step
-from retinue.journal.store import RunFilter
-from retinue.run.core.approval import decide
+from retinue.journal.store import RunFilter, Store
+
+if TYPE_CHECKING:
+    from retinue.run.service import RunService
 
 CallOption = Annotated[
     str | None, typer.Option(metavar="ID", help="Only this call. Without it, each call that waits.")
@@ -22,13 +25,14 @@ CallOption = Annotated[
 def runs(
     status: Annotated[ev.Status | None, typer.Option(help="Only runs in this state.")] = None,
     search: Annotated[str | None, typer.Option(parser=options.text, help="Only runs with this text.")] = None,
+    user: Annotated[str | None, typer.Option(parser=options.text, help="Only this end user's runs.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many, at most.")] = 1000,
     database: options.DatabaseOption = None,
     as_json: options.AsJson = False,
 ) -> None:
     """List the runs in the journal, newest first."""
     found = options.with_store(
-        database, lambda store: store.runs(RunFilter(status=status, text=search), limit)
+        database, lambda store: store.runs(RunFilter(status=status, text=search, user=user), limit)
     )
     if as_json:
         write_json([asdict(summary) for summary in found])
@@ -73,7 +77,7 @@ def approve(
 ) -> None:
     """Approve what a run waits for. `resume` then goes on."""
     decided = options.with_store(
-        database, lambda store: decide(store, run_id, approved=True, call=call, result=result)
+        database, lambda store: _service(store).decide(run_id, approved=True, call=call, result=result)
     )
     _say_decided("Approved", decided, run_id)
 
@@ -86,14 +90,29 @@ def deny(
 ) -> None:
     """Refuse what a run waits for. `resume` then goes on."""
     decided = options.with_store(
-        database, lambda store: decide(store, run_id, approved=False, call=call, reason=reason)
+        database, lambda store: _service(store).decide(run_id, approved=False, call=call, reason=reason)
     )
     _say_decided("Denied", decided, run_id)
+
+
+def cancel(run_id: options.RunArgument, database: options.DatabaseOption = None) -> None:
+    """End a run for good, wherever it is at work. No tool starts after this."""
+    if not options.with_store(database, lambda store: _service(store).cancel(run_id)):
+        raise InputError(f"Run {run_id} has completed, so there is nothing to cancel.")
+    say(f"Run {run_id} is cancelled.")
+
+
+def _service(store: Store) -> "RunService":
+    from retinue.run.service import RunService  # which `runs` and `show` need not wait for
+
+    return RunService(store)
 
 
 def _say_decided(verb: str, decided: list[ev.CallWaiting], run_id: str) -> None:
     for asked in decided:
         say(f"{verb} {call_in_words(asked.tool, asked.arguments)}.")
+    for note in {asked.note for asked in decided if asked.note}:
+        say(note, "yellow")
     say(f"Continue with: retinue resume {run_id}")
 
 

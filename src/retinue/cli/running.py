@@ -5,10 +5,10 @@ import base64
 import mimetypes
 import os
 import shlex
-import signal
 import sys
-from collections.abc import Coroutine
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import aclosing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,13 +19,17 @@ from retinue.cli.person import ask_at_terminal, read_line
 from retinue.cli.progress import Progress, wait_in_words
 from retinue.cli.terminal import reserve_stdout, say, say_error, write_json
 from retinue.errors import InputError
+from retinue.journal.events import Event, RunStarted
+from retinue.journal.store import RunHeld
+from retinue.run.blocking import run_until_signalled
 from retinue.run.core.result import Result
-from retinue.run.core.run import Run, random_id
+from retinue.run.core.run import random_id
 from retinue.run.runner import Runner
+from retinue.run.service import RunService
 from retinue.run.stored import stored_team
 from retinue.tools.base import Content
 
-EXIT_STATUS = {"completed": 0, "waiting": 3}
+EXIT_STATUS = {"completed": 0, "waiting": 3, "paused": 3}
 
 Variables = Annotated[
     list[str] | None,
@@ -37,6 +41,10 @@ SessionOption = Annotated[
         "--session", metavar="ID", parser=options.text, help="Continue the conversation of this name."
     ),
 ]
+UserOption = Annotated[
+    str | None,
+    typer.Option("--user", metavar="NAME", parser=options.text, help="The end user whom the team works for."),
+]
 
 
 def run(
@@ -46,6 +54,7 @@ def run(
     settings: options.Settings = None,
     var: Variables = None,
     session: SessionOption = None,
+    user: UserOption = None,
     image: Annotated[
         list[Path] | None, typer.Option(exists=True, dir_okay=False, help="Attach a picture to the input.")
     ] = None,
@@ -54,12 +63,13 @@ def run(
 ) -> None:
     """Give a team some input and print its answer."""
     runner = _runner(team, overlays, settings, database)
+    service = RunService(runner.store, runner)
     content, context = _content(input, image or []), _context(var)
 
     async def work() -> int:
         async with aclosing(runner.store):
-            begun = await runner.begin(content, session=session, context=context)
-            return await _attend(runner, begun, as_json, _place(runner, team, database))
+            begin = partial(service.run, content, session=session, user=user, context=context)
+            return await _attend(service, begin, as_json, _place(runner, team, database))
 
     exit_after(work())
 
@@ -70,10 +80,12 @@ def chat(
     settings: options.Settings = None,
     var: Variables = None,
     session: SessionOption = None,
+    user: UserOption = None,
     database: options.DatabaseOption = None,
 ) -> None:
     """Talk with a team. Ctrl-D ends the chat, and --session continues it later."""
     runner = _runner(team, overlays, settings, database)
+    service = RunService(runner.store, runner)
     name, context = session or random_id(), _context(var)
 
     async def work() -> int:
@@ -83,8 +95,8 @@ def chat(
         async with aclosing(runner.store), runner.team.at_work():
             while (line := await read_line("> ")) is not None:
                 if line.strip():
-                    begun = await runner.begin(line, session=name, context=context)
-                    status = await _attend(runner, begun, False, _place(runner, team, database))
+                    begin = partial(service.run, line, session=name, user=user, context=context)
+                    status = await _attend(service, begin, False, _place(runner, team, database))
                     context = {} if status == 0 else context  # the session carries them from here on
         return status
 
@@ -103,27 +115,40 @@ def resume(
 
     async def work() -> int:
         async with aclosing(options.store_at(database)) as store:
-            runner = Runner(
-                options.warned(await stored_team(store, run_id, overlays or (), settings or ())), store
-            )
-            return await _attend(runner, await runner.reopen(run_id), as_json, _database_flag(database))
+            loaded = options.warned(await stored_team(store, run_id, overlays or (), settings or ()))
+            service, place = RunService(store, Runner(loaded, store)), _database_flag(database)
+            started = (await store.events(run_id))[0]
+            with suppress(OSError):  # the folder may be gone, or on another machine
+                os.chdir((isinstance(started, RunStarted) and started.folder) or ".")
+            return await _attend(service, partial(service.resume, run_id), as_json, place, run_id)
 
     exit_after(work())
 
 
-async def _attend(runner: Runner, run: Run, as_json: bool, place: str) -> int:
-    """Drive a run, asking at the terminal when it needs a person. Returns the exit status."""
-    progress = Progress(as_json=as_json)
+async def _attend(
+    service: RunService, work: Callable[..., Awaitable[Result]], as_json: bool, place: str, run_id: str = ""
+) -> int:
+    """Show a run as it works, asking at the terminal when it needs a person. Returns the exit status."""
+    progress, seen = Progress(as_json=as_json), 0
     can_ask = os.isatty(0) and os.isatty(2) and not as_json
+
+    def show(event: Event) -> None:
+        nonlocal run_id, seen
+        run_id, seen = event.run_id if isinstance(event, RunStarted) else run_id, event.seq or seen
+        progress(event)
+
     try:
-        while True:
-            run.listener, run.streams_text = progress, progress.streams_text
-            result = await runner.drive(run)
-            if not (result.status == "waiting" and can_ask and await ask_at_terminal(runner.store, result)):
-                break
-            run = await runner.reopen(run.id)
+        result = await work(listener=show, streams_text=progress.streams_text)
+        while result.status == "waiting" and can_ask and await ask_at_terminal(service, result):
+            try:
+                result = await service.resume(run_id, listener=show, streams_text=progress.streams_text)
+            except RunHeld:  # whoever decided has resumed it too
+                async for event in service.follow(run_id, seen):
+                    show(event)
+                result = await service.result(run_id)
     except asyncio.CancelledError:
-        say(f"\nInterrupted. Continue with: retinue resume {run.id}{place}", "yellow")
+        if run_id:
+            say(f"\nInterrupted. Continue with: retinue resume {run_id}{place}", "yellow")
         raise
     if as_json:
         write_json(result.to_dict())
@@ -144,22 +169,20 @@ def _say_how_it_stands(result: Result, place: str) -> None:
             f"run {result.run_id}: {usage.steps} steps, {tokens:,} tokens{cost}, {usage.seconds:.1f} s",
             dim=True,
         )
-    elif result.status == "waiting":
+    elif result.status in ("waiting", "paused"):
         for asked in result.pending:
             which = f" --call {asked.call}" if len(result.pending) > 1 else ""
             answer = ' --result "..."' if asked.reason == "question" else ""
             say(wait_in_words(asked), "yellow")
             say(f"  retinue approve {run}{which}{answer}\n  retinue deny {run}{which}")
-        say(f"The run is waiting. Continue with: retinue resume {run}")
+        say(f"The run is {result.status}. Continue with: retinue resume {run}")
     else:
         say_error(result.error or result.status)
         say(f"See it with: retinue show {run}", dim=True)
 
 
 def exit_after(work: Coroutine[Any, Any, int]) -> None:
-    # SIGTERM then interrupts a run as Ctrl-C does.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    raise typer.Exit(asyncio.run(work))
+    raise typer.Exit(run_until_signalled(work))
 
 
 def _runner(

@@ -9,14 +9,14 @@ from retinue.auth.client import Tokens
 from retinue.auth.grants import Grants
 from retinue.compat.config_loader import AgentConfig
 from retinue.journal.events import Answered, TurnBegan
+from retinue.run.blocking import run_blocking
 from retinue.run.core.executor import Executor
 from retinue.run.core.gate import pass_gate
 from retinue.run.core.halt import Halt
 from retinue.run.core.result import RunFailed
 from retinue.run.core.run import Run
 from retinue.run.core.state import CallState
-from retinue.run.runner import Runner, stop
-from retinue.run.team import run_blocking
+from retinue.run.runner import Runner
 from retinue.tools.base import Context, Tool
 
 
@@ -65,9 +65,9 @@ class DynamicAgent:
                 ended = await pass_gate(run, run.state.turns["main"], call)
             except Halt as halt:
                 error = halt.reason or f"{name} needs a person's approval, so call it from a run."
-                await stop(run, "cancelled", error=error)
+                await run.stop("cancelled", error=error)
                 return {"success": False, "result": None, "error": error}
-        await stop(run, "completed", answer=Answered(agent=self.config.name, text=str(ended.content)))
+        await run.stop("completed", answer=Answered(agent=self.config.name, text=str(ended.content)))
         if ended.outcome != "ok":
             return {"success": False, "result": None, "error": ended.content}
         result = ended.content

@@ -13,10 +13,10 @@ from retinue.compat.config_loader import SystemConfig
 from retinue.compat.parameters import FilePath, either
 from retinue.config.load import LoadedTeam, load_team
 from retinue.config.schema import Session
+from retinue.run.blocking import run_blocking
 from retinue.run.capabilities.services import tokens_for
 from retinue.run.core.result import RunFailed
 from retinue.run.runner import Runner
-from retinue.run.team import run_blocking
 
 
 class DynamicAgentSystem:

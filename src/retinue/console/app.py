@@ -14,18 +14,22 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
+from retinue.config.faults import ConfigError, Fault, Place
+from retinue.config.overlays import Overlay
+from retinue.config.reader import parse
 from retinue.config.schema import TeamConfig
 from retinue.console import requests as asks
 from retinue.console.dialogues import dialogue
 from retinue.console.graph import team_graph
 from retinue.console.guard import Guard
 from retinue.console.runs import run_since
-from retinue.console.steering import Steering
 from retinue.console.timeline import entry, prompt_at
 from retinue.dialogue.reputation import standings
 from retinue.errors import InputError, RetinueError
 from retinue.experiments.records import list_experiments, load_experiment
 from retinue.journal.store import JournalUnavailable, RunFilter, Store, UnknownRun
+from retinue.run.service import RunService
+from retinue.run.statuses import check_can_be
 
 STATIC = Path(__file__).with_name("static")
 MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -37,12 +41,12 @@ STATUSES: dict[type, int] = {UnknownRun: 404, InputError: 400, JournalUnavailabl
 
 
 def console_app(store: Store, team: TeamConfig | None = None) -> Starlette:
-    token, steering = secrets.token_urlsafe(32), Steering(store)
-    api = _Api(store, steering, team)
+    token, service = secrets.token_urlsafe(32), RunService(store)
+    api = _Api(service, team)
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        async with aclosing(store), aclosing(steering):
+        async with aclosing(store), aclosing(service):
             yield
 
     routes = [
@@ -62,11 +66,16 @@ def console_app(store: Store, team: TeamConfig | None = None) -> Starlette:
         _json("GET", "/api/standings", asks.Nothing, lambda _: standings(store)),
         _json("GET", "/api/experiments", asks.Nothing, lambda _: list_experiments(store)),
         _json("POST", "/api/decide", asks.Decision, api.decide),
-        _json("POST", "/api/pause", asks.Named, lambda ask: steering.pause(ask.id)),
-        _json("POST", "/api/resume", asks.Named, lambda ask: steering.resume(ask.id)),
-        _json("POST", "/api/cancel", asks.Named, lambda ask: steering.cancel(ask.id)),
-        _json("POST", "/api/message", asks.NewMessage, lambda ask: steering.add_message(ask.id, ask.text)),
-        _json("POST", "/api/fork", asks.Fork, lambda ask: steering.fork(ask.id, ask.after, ask.overlay)),
+        _json("POST", "/api/pause", asks.Named, lambda ask: service.pause(ask.id)),
+        _json("POST", "/api/resume", asks.Named, api.resume),
+        _json("POST", "/api/cancel", asks.Named, api.cancel),
+        _json("POST", "/api/message", asks.NewMessage, lambda ask: service.add_message(ask.id, ask.text)),
+        _json(
+            "POST",
+            "/api/fork",
+            asks.Fork,
+            lambda ask: service.fork(ask.id, ask.after, _overlays(ask.overlay)),
+        ),
     ]
     return Starlette(
         routes=routes,
@@ -77,8 +86,8 @@ def console_app(store: Store, team: TeamConfig | None = None) -> Starlette:
 
 
 class _Api:
-    def __init__(self, store: Store, steering: Steering, team: TeamConfig | None) -> None:
-        self._store, self._steering, self._team = store, steering, team
+    def __init__(self, service: RunService, team: TeamConfig | None) -> None:
+        self._store, self._service, self._team = service.store, service, team
 
     async def runs(self, wanted: asks.RunsWanted) -> dict[str, Any]:
         found = await self._store.runs(RunFilter(**wanted.model_dump()), PAGE_SIZE + 1)
@@ -93,7 +102,16 @@ class _Api:
         return {"name": self._team.name, "graph": team_graph(self._team).to_dict()} if self._team else None
 
     async def decide(self, ask: asks.Decision) -> None:
-        await self._steering.decide(ask.id, ask.call, ask.approved, ask.result, ask.reason)
+        decision = ask.model_dump(exclude={"id"})
+        await self._service.decide(ask.id, **decision, by="console", then_restart=True)
+
+    async def resume(self, ask: asks.Named) -> None:
+        check_can_be("resumed", await self._service.summary(ask.id))
+        await self._service.restart(ask.id)
+
+    async def cancel(self, ask: asks.Named) -> None:
+        check_can_be("cancelled", await self._service.summary(ask.id))
+        await self._service.cancel(ask.id)
 
     async def report(self, request: Request) -> Response:
         from retinue.experiments.page import render_page
@@ -103,6 +121,17 @@ class _Api:
             raise InputError(f"There is no experiment '{name}' in this journal.")
         page = render_page(findings, run_url=lambda run_id: f"/#/runs/{quote(run_id, safe='')}")
         return HTMLResponse(page, headers={"content-security-policy": REPORT_POLICY})
+
+
+def _overlays(text: str) -> list[Overlay]:
+    """What was typed into the fork form: nothing, an overlay's YAML, or the path of an overlay file."""
+    faults: list[Fault] = []
+    node = parse(text, Place(origin="overlay"), faults)
+    if faults:
+        raise ConfigError(faults)
+    if node.value is None:
+        return []
+    return [node.value if isinstance(node.value, str) else node]
 
 
 def _page(token: str) -> str:

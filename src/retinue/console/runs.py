@@ -11,7 +11,7 @@ from retinue.errors import InputError
 from retinue.journal.events import CallWaiting, Event
 from retinue.journal.store import Store
 from retinue.run.core.state import RunState, fold
-from retinue.run.runner import DEFINITIONS
+from retinue.run.stored import DEFINITIONS, pending_calls
 
 
 async def run_since(store: Store, run_id: str, after: int) -> dict[str, Any]:
@@ -23,7 +23,7 @@ async def run_since(store: Store, run_id: str, after: int) -> dict[str, Any]:
         state = fold(events)
         view |= {
             "usage": _usage(state),
-            "pending": [] if state.is_finished else list(map(_question, state.pending)),
+            "pending": list(map(_question, await pending_calls(store, state))),
             "has_definition": state.definition is not None,
             "graph": (await _graph(store, state.definition, events)).to_dict(),
         }

@@ -7,8 +7,8 @@ from retinue.errors import InputError
 from retinue.journal import events as ev
 from retinue.journal.store import Store
 from retinue.models.base import Message
+from retinue.run.core.sessions import state_of
 from retinue.run.core.window import assemble
-from retinue.run.runner import state_of
 
 EXCERPT_LENGTH = 1200
 """The page asks for the rest of a longer text when someone wants to read it."""

@@ -110,6 +110,6 @@ def _line(event: ev.Event, handoffs: set[str]) -> Line | None:
             return Line(kind="problem", agent=event.agent, text=f"{event.tool}: {as_text(event.content)}")
         case ev.HandedOff():
             return Line(kind="handoff", agent=event.agent, text=event.to)
-        case ev.RunStopped(status="failed" | "waiting" | "cancelled"):
+        case ev.RunStopped(status="failed" | "waiting" | "paused" | "cancelled"):
             return Line(kind="problem", agent=event.agent, text=event.error or f"The run is {event.status}.")
     return None

@@ -12,7 +12,6 @@ from retinue.experiments.schema import Approve
 from retinue.experiments.user import DONE, GREETING, Decision, decision_on
 from retinue.journal.events import CallWaiting
 from retinue.journal.store import RunFilter, Store
-from retinue.run.core.approval import decide
 from retinue.run.core.result import Result, Usage
 from retinue.run.runner import Runner
 
@@ -96,8 +95,8 @@ class Conversation:
                 decision = Decision(True, "Yes.")
         if decision is None:
             return False
-        await decide(
-            self.store, result.run_id, call=asked.call, approved=decision.approved, result=decision.result
+        await self.runs.service.decide(
+            result.run_id, call=asked.call, approved=decision.approved, result=decision.result
         )
         return True
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from retinue.config.schema import TeamConfig
 from retinue.errors import RetinueError
@@ -14,10 +14,9 @@ from retinue.models.base import Message
 from retinue.run.core.executor import Executor
 from retinue.run.core.result import Result, result_of
 from retinue.run.core.run import Run
-from retinue.run.runner import Runner, read_state
-
-if TYPE_CHECKING:
-    from retinue.run.dispatch import Dispatcher
+from retinue.run.core.sessions import read_state
+from retinue.run.runner import Runner
+from retinue.run.service import RunService
 
 T = TypeVar("T")
 
@@ -93,7 +92,8 @@ class JournaledRuns:
         self._opened = opened
         self._opening = asyncio.Lock()
         self._open_runners: set[Runner] = set()
-        self.workers: Dispatcher | None = None
+        self.service = RunService(store)
+        self.has_workers = False
 
     async def result(self, job: Job) -> tuple[Result, bool]:
         """The job's result, and whether it took any work now."""
@@ -130,39 +130,39 @@ class JournaledRuns:
             labels=labels,
             session=job.session,
             history=job.history,
+            user=job.user,
             deps=job.deps,
         )
-        run.state.started.user = job.user
-        if workers := self._workers_for(job):
-            await workers.submit(run)
-            return await workers.result(run_id)
+        if self._is_for_workers(job):
+            return await self.service.result(await self.service.submit(job.runner, run))
         return await self._drive(job, run)
 
     async def _resume(self, job: Job, run_id: str) -> Result:
-        if workers := self._workers_for(job):
+        if self._is_for_workers(job):
             with suppress(RunHeld):  # a worker went on with it while nobody was watching
-                await workers.resume(run_id)
-            return await workers.result(run_id)
+                await self.service.restart(run_id, job.runner)
+            return await self.service.result(run_id)
         await self._open(job)
         return await self._drive(job, await job.runner.reopen(run_id, deps=job.deps))
 
     async def _drive(self, job: Job, run: Run) -> Result:
         run.executor = job.executor or run.executor
         try:
-            await job.runner.drive(run)
+            if (result := await self.service.drive(job.runner, run)).status == "cancelled":
+                return result
         except Exception:
             # One case that a prompt or a hook cannot take is a failed trial, not the end of the others.
             if run.state.stopped is None or run.state.stopped.status != "failed":
                 raise
         return result_of(run.state)
 
-    def _workers_for(self, job: Job) -> "Dispatcher | None":
+    def _is_for_workers(self, job: Job) -> bool:
         """A team that was built in code, as a judge is, cannot be sent to a worker."""
-        return self.workers if job.runner.loaded.definition and not job.is_local else None
+        return self.has_workers and bool(job.runner.loaded.definition) and not job.is_local
 
     async def _open(self, job: Job) -> None:
         async with self._opening:
-            if job.runner not in self._open_runners and not self._workers_for(job):
+            if job.runner not in self._open_runners and not self._is_for_workers(job):
                 await self._opened.enter_async_context(job.runner.team.at_work())
                 self._open_runners.add(job.runner)
 
@@ -173,9 +173,8 @@ async def open_runs(team: TeamConfig, store: Store, allowance: Allowance) -> Asy
     async with AsyncExitStack() as opened:
         runs = JournaledRuns(store, allowance, opened)
         if team.broker:
-            from retinue.run.dispatch import Dispatcher
-
-            runs.workers = await opened.enter_async_context(Dispatcher(team, store))
+            await opened.enter_async_context(runs.service.connected(team))
+            runs.has_workers = True
         yield runs
 
 

@@ -6,10 +6,13 @@ from typing import Any, ClassVar, Literal
 
 from pydantic_core import from_json, to_json
 
-Status = Literal["queued", "running", "waiting", "interrupted", "completed", "failed", "cancelled"]
+Status = Literal["queued", "running", "waiting", "paused", "interrupted", "completed", "failed", "cancelled"]
 Outcome = Literal["ok", "error", "refused", "denied"]
 WaitReason = Literal["approval", "unknown_outcome", "question"]
 StepKind = Literal["agent", "tool", "ask", "call", "group", "for_each"]
+
+SEEN_BY_SESSION = ("completed", "waiting")
+"""The stops at which a run adds its messages and context to its session."""
 
 STEP_TURN = "step:"
 """The turn of a workflow's step, and the call of a tool step, are named by this and the step's id."""
@@ -72,6 +75,12 @@ class RunStarted(Event, tag="run_started"):
     """The key of the team's stored definition. None for a team built in code."""
     refusal: str | None = None
     """Why an input hook did not let the input in. Such a run fails, however often it is resumed."""
+    folder: str | None = None
+    """The working directory that its tools see. None where workers run it, each in its own."""
+    code: str | None = None
+    """The key of the stored checksums of the team's Python files."""
+    has_deps: bool = False
+    """Whether the caller gave `deps`, which are not stored."""
     output_schema: dict[str, Any] | None = None
     """The JSON Schema of the type that the caller asked the answer to have."""
 
@@ -79,6 +88,17 @@ class RunStarted(Event, tag="run_started"):
 @dataclass(kw_only=True)
 class RunResumed(Event, tag="run_resumed"):
     definition: str | None = None
+
+
+@dataclass(kw_only=True)
+class SessionJoined(Event, tag="session_joined"):
+    """The run's turn in its session has come. Its history is the session up to an earlier run's stop."""
+
+    after_run: str | None = None
+    """None in a session's first turn."""
+    after_seq: int = 0
+    edits: list[list[Any]] = field(default_factory=list)
+    """On a resume the history stays, and these are other turns' changes to the context since."""
 
 
 @dataclass(kw_only=True)
@@ -151,12 +171,17 @@ class MessageAdded(Event, tag="message_added"):
 @dataclass(kw_only=True)
 class CallWaiting(Event, tag="call_waiting"):
     call: str
+    """What a decision must name: the call's id, with `~2` and so on if a person was asked about it before."""
     agent: str
     tool: str
     arguments: dict[str, Any]
     reason: WaitReason
     note: str = ""
     version: str = ""
+
+    @property
+    def call_id(self) -> str:
+        return self.call.partition("~")[0]
 
 
 @dataclass(kw_only=True)
@@ -198,6 +223,8 @@ class CallEnded(Event, tag="call_ended"):
 class ContextChanged(Event, tag="context_changed"):
     values: dict[str, Any]
     removed: list[str] = field(default_factory=list)
+    edits: list[list[Any]] = field(default_factory=list)
+    """Changes inside large values, as [action, path, value], so that those are not stored anew."""
 
 
 @dataclass(kw_only=True)
@@ -307,5 +334,13 @@ class RunStopped(Event, tag="run_stopped"):
     steps: int = 0
     seconds: float = 0
     messages: list[dict[str, Any]] = field(default_factory=list)
-    """What a completed run adds to its session; so too `context`."""
+    """What a completed or waiting run adds to its session; so too `context`."""
     context: dict[str, Any] = field(default_factory=dict)
+    context_edits: list[list[Any]] | None = None
+    """In place of a large `context`: how it differs from the session's."""
+    activity: list[list[Any]] = field(default_factory=list)
+    """Totals for each agent's use of a model or tool: rows with the columns in `ACTIVITY`."""
+
+
+ACTIVITY = ("kind", "agent", "name", "calls", "failures", "input_tokens", "output_tokens", "cost")
+"""`kind` is `model` or `tool`. A tool's failures are its errors, refusals and denials."""

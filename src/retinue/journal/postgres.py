@@ -2,10 +2,10 @@
 
 import asyncio
 import json
+import re
 import time
 import weakref
 from collections.abc import Sequence
-from dataclasses import fields
 from typing import Any, cast
 
 from pydantic_core import from_json, to_json
@@ -15,14 +15,17 @@ from retinue.journal.events import Event, RunStopped, decode
 from retinue.journal.store import (
     Lease,
     LeaseLost,
+    Rating,
     RunExists,
     RunFilter,
     RunHeld,
     RunSummary,
+    SessionEntry,
+    SessionKey,
     Signal,
     UnknownRun,
 )
-from retinue.journal.summaries import filter_values, summary_of
+from retinue.journal.summaries import CONDITIONS, filter_values, summary_columns, summary_of
 
 with needs_extra("cluster", "A PostgreSQL journal"):
     from retinue.journal.postgres_link import Link, Row, escaped, new_ticket
@@ -35,14 +38,17 @@ SILENCE_SECONDS = 30
 IS_HELD = "is_held(owner, claimed_at)"
 _STATUS = f"""CASE WHEN status <> 'running' OR {IS_HELD} THEN status
                    WHEN due THEN 'queued' ELSE 'interrupted' END"""
-_SUMMARY = ", ".join(f"{_STATUS} AS status" if f.name == "status" else f.name for f in fields(RunSummary))
-_CONDITIONS = {name: f"{name} = %({name})s" for name in ("run_id", "kind", "team", "session", "caller")} | {
+_SUMMARY = summary_columns(_STATUS)
+LANE = "lane_of(%(team)s, %(session)s, %(caller)s, %(user)s)"
+_CONDITIONS = {name: re.sub(r":(\w+)", r"%(\1)s", sql) for name, sql in CONDITIONS.items()} | {
     "status": f"{_STATUS} = %(status)s",
-    "before": "number < %(before)s",
-    "stopped_before": "stopped_at < %(stopped_before)s",
     "text": """strpos(lower(concat_ws(' ', run_id, input, output, error) COLLATE "und-x-icu"),
                       lower(%(text)s COLLATE "und-x-icu")) > 0""",
 }
+
+
+def _escaped_all(run_ids: Sequence[str]) -> list[str]:
+    return list(escaped({run_id: run_id for run_id in run_ids}).values())
 
 
 class PostgresStore:
@@ -138,32 +144,72 @@ class PostgresStore:
         query = f"SELECT {_SUMMARY} FROM runs WHERE {conditions} ORDER BY number DESC LIMIT %(limit)s"
         return list(map(summary_of, await self.link.ask(query, limit=limit, **wanted)))
 
-    async def session(
-        self, team: str, session: str, caller: str | None, *, before: str, limit: int
-    ) -> list[RunStopped]:
-        rows = await self.link.ask(
-            """SELECT (SELECT data FROM events WHERE run = number ORDER BY seq DESC LIMIT 1) FROM runs
-               WHERE session = %(session)s AND team = %(team)s AND caller IS NOT DISTINCT FROM %(caller)s
-                 AND status = 'completed'
-                 AND number < coalesce((SELECT number FROM runs WHERE run_id = %(before)s), number + 1)
-               ORDER BY number DESC LIMIT %(limit)s""",
-            team=team,
-            session=session,
-            caller=caller,
-            before=before,
-            limit=limit,
+    async def cancelled(self, run_ids: Sequence[str]) -> list[str]:
+        query = "SELECT run_id FROM runs WHERE run_id = ANY(%(run_ids)s) AND status = 'cancelled'"
+        return [row["run_id"] for row in await self.link.ask(query, run_ids=_escaped_all(run_ids))]
+
+    async def rate(self, run_id: str, rating: Rating, note: str = "", expected: str | None = None) -> None:
+        await self._about(
+            run_id,
+            """UPDATE runs SET feedback = %(rating)s, feedback_note = %(note)s, expected = %(expected)s
+               WHERE run_id = %(run_id)s RETURNING number""",
+            rating=rating,
+            note=note,
+            expected=expected,
         )
-        return [cast(RunStopped, decode(RunStopped.type, row["data"])) for row in reversed(rows)]
+
+    async def lock_session(self, key: SessionKey, lease: Lease) -> bool:
+        rows = await self.link.ask(
+            f"""INSERT INTO session_locks AS held
+                SELECT {LANE}, number, epoch FROM runs WHERE run_id = %(run_id)s AND epoch = %(epoch)s
+                ON CONFLICT (lane) DO UPDATE SET run = excluded.run, epoch = excluded.epoch
+                WHERE held.run = excluded.run OR NOT is_leased(held.run, held.epoch) RETURNING run""",
+            run_id=lease.run_id,
+            epoch=lease.epoch,
+            **key._asdict(),
+        )
+        if not rows:
+            await self._confirm(lease)
+        return bool(rows)
+
+    async def session(
+        self, key: SessionKey, *, limit: int, first: int = 0, last: tuple[str, int | None] | None = None
+    ) -> list[SessionEntry]:
+        run_id, seq = last or (None, None)
+        run = "(SELECT number FROM runs WHERE run_id = %(run_id)s)"
+        stop = f"(SELECT position FROM session_entries WHERE run = {run} AND seq = %(seq)s)"
+        bound = "true" if last is None else f"run < {run}" if seq is None else f"position <= {stop}"
+        rows = await self.link.ask(
+            f"""SELECT position, (SELECT run_id FROM runs WHERE number = entry.run),
+                       (SELECT data FROM events WHERE (run, seq) = (entry.run, entry.seq))
+                FROM session_entries entry WHERE lane = {LANE} AND position >= %(first)s AND {bound}
+                ORDER BY position DESC LIMIT %(limit)s""",
+            first=first,
+            run_id=run_id,
+            seq=seq,
+            limit=limit,
+            **key._asdict(),
+        )
+        return [
+            SessionEntry(
+                row["position"], row["run_id"], cast(RunStopped, decode(RunStopped.type, row["data"]))
+            )
+            for row in reversed(rows)
+        ]
 
     async def remove(self, run_ids: Sequence[str], *, stopped_before: float) -> int:
         rows = await self.link.ask(
             f"""WITH gone AS (
                     DELETE FROM runs WHERE run_id = ANY(%(run_ids)s)
                       AND stopped_at < %(stopped_before)s AND status <> 'running' AND NOT {IS_HELD}
-                    RETURNING number
-                ), their_events AS (DELETE FROM events WHERE run IN (TABLE gone))
+                    RETURNING number, lane_of(team, session, caller, "user") AS lane
+                ),
+                their_events AS (DELETE FROM events WHERE run IN (SELECT number FROM gone)),
+                their_activity AS (DELETE FROM activity WHERE run IN (SELECT number FROM gone)),
+                their_entries AS (DELETE FROM session_entries WHERE run IN (SELECT number FROM gone)),
+                their_locks AS (DELETE FROM session_locks WHERE (run, lane) IN (TABLE gone))
                 TABLE gone""",
-            run_ids=list(escaped({run_id: run_id for run_id in run_ids}).values()),
+            run_ids=_escaped_all(run_ids),
             stopped_before=stopped_before,
         )
         return len(rows)

@@ -4,8 +4,7 @@ A run is due from the moment that it stops as `queued` until it stops in any oth
 """
 
 from retinue.journal.events import RunStarted
-from retinue.journal.postgres import IS_HELD, PostgresStore
-from retinue.journal.postgres_link import escaped
+from retinue.journal.postgres import IS_HELD, LANE, PostgresStore
 from retinue.journal.postgres_schema import RESTART_GRACE_SECONDS
 from retinue.journal.store import Lease, RunHeld
 
@@ -37,17 +36,6 @@ class Backlog:
             raise RunHeld(run_id)
         return None
 
-    async def seize(self, run_id: str) -> Lease | None:
-        """Take a due run even from a worker, which can then neither write nor start a tool."""
-        return await self._store.claim_if(run_id, "due")
-
-    async def cancelled(self, run_ids: list[str]) -> list[str]:
-        rows = await self._store.link.ask(
-            "SELECT run_id FROM runs WHERE run_id = ANY(%(run_ids)s) AND status = 'cancelled'",
-            run_ids=list(escaped({run_id: run_id for run_id in run_ids}).values()),
-        )
-        return [row["run_id"] for row in rows]
-
     async def ready(self, limit: int) -> list[tuple[str, int]]:
         """The id and epoch of the oldest runs that a worker could take now."""
         rows = await self._store.link.ask(
@@ -63,10 +51,11 @@ class Backlog:
         if started.session is None:
             return None
         rows = await self._store.link.ask(
-            _FIRST_IN_LANE.format("lane_of(%(team)s, %(session)s, %(caller)s)"),
+            _FIRST_IN_LANE.format(LANE),
             team=self._team,
             session=started.session,
             caller=started.caller,
+            user=started.user,
         )
         return rows[0]["run_id"] if rows else None
 

@@ -9,16 +9,20 @@ from pathlib import Path
 import psycopg
 
 from retinue.errors import InputError, RetinueError
+from retinue.journal.events import ACTIVITY
 from retinue.journal.postgres import PostgresStore
 from retinue.journal.postgres_link import Connection, Link, escaped, first_line
 from retinue.journal.sqlite import SQLiteStore
 from retinue.journal.sqlite_file import PLACES_PER_RUN, connect
 from retinue.journal.store import RunFilter, RunSummary
 
-_RUN = ", ".join([field.name for field in fields(RunSummary) if field.name != "number"] + ["epoch"])
+_RUN = ", ".join([f'"{field.name}"' for field in fields(RunSummary) if field.name != "number"] + ["epoch"])
+_ACTIVITY = ", ".join(f"activity.{name}" for name in ACTIVITY)
 _STAGED = {
     "runs": f"number, {_RUN}, signals",
     "events": "run, seq, type, data",
+    "session_entries": "position, run, seq",
+    "activity": f"run, {_ACTIVITY}",
     "records": "space, key, value",
 }
 _IN_SQLITE = {"events": f"place / {PLACES_PER_RUN} AS run, place % {PLACES_PER_RUN} AS seq, type, data"}
@@ -39,6 +43,13 @@ WITH added AS (
 ), their_events AS (
     INSERT INTO events SELECT added.number, seq, type, data
     FROM added JOIN old_runs old USING (run_id) JOIN old_events ON run = old.number
+), their_activity AS (
+    INSERT INTO activity SELECT added.number, {_ACTIVITY}
+    FROM added JOIN old_runs old USING (run_id) JOIN old_activity activity ON run = old.number
+), their_entries AS (
+    INSERT INTO session_entries (lane, run, seq)
+    SELECT lane_of(team, session, caller, "user"), added.number, seq
+    FROM added JOIN old_runs old USING (run_id) JOIN old_session_entries ON run = old.number ORDER BY position
 )
 SELECT count(*) FROM added"""
 
@@ -68,7 +79,7 @@ async def copy_journal(source: SQLiteStore, target: PostgresStore) -> Copied:
 
 def _copy(path: Path, link: Link) -> Copied:
     with closing(connect(path)) as source, link.connect() as target, target.transaction():
-        source.execute("BEGIN")  # one snapshot for all three tables
+        source.execute("BEGIN")  # one snapshot for all tables
         target.execute("RESET enable_seqscan")
         for table, columns in _STAGED.items():
             _stage(source, target, table, columns)

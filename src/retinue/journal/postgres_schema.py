@@ -6,12 +6,12 @@ import psycopg
 
 from retinue.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OLDEST_SERVER = 14
 RESTART_GRACE_SECONDS = 5
 
 # A due turn's lane names its session in a single column, for which the planner cannot choose a slow way.
-_TABLES = """
+_FORMAT_1 = """
 CREATE FUNCTION lane_of(team text, session text, caller text) RETURNS text IMMUTABLE
     RETURN md5(quote_literal(team) || ' ' || quote_literal(session) || ' ' || quote_nullable(caller));
 CREATE TABLE runs (
@@ -40,9 +40,50 @@ CREATE TABLE records (
 );
 """
 
+# jsonb cannot hold NUL, and no name that is read here has one.
+_FORMAT_2 = r"""
+ALTER TABLE runs DROP lane, ADD "user" text,
+    ADD feedback text, ADD feedback_note text NOT NULL DEFAULT '', ADD expected text;
+DROP FUNCTION lane_of;
+CREATE FUNCTION lane_of(team text, session text, caller text, end_user text) RETURNS text IMMUTABLE
+    RETURN md5(quote_literal(team) || ' ' || quote_literal(session) || ' ' || quote_nullable(caller)
+               || ' ' || quote_nullable(end_user));
+ALTER TABLE runs
+    ADD lane text GENERATED ALWAYS AS (CASE WHEN due THEN lane_of(team, session, caller, "user") END) STORED;
+CREATE INDEX due_turns ON runs (lane, number) WHERE lane IS NOT NULL;
+CREATE INDEX runs_by_user ON runs ("user", number) WHERE "user" IS NOT NULL;
+CREATE TABLE session_locks (lane text PRIMARY KEY, run bigint NOT NULL, epoch bigint NOT NULL);
+CREATE TABLE session_entries (
+    lane text, position bigint GENERATED ALWAYS AS IDENTITY, run bigint NOT NULL, seq bigint NOT NULL,
+    PRIMARY KEY (lane, position), UNIQUE (run, seq)
+);
+INSERT INTO session_entries (lane, run, seq)
+SELECT lane_of(team, session, caller, NULL), number, (SELECT max(seq) FROM events WHERE run = number)
+FROM runs WHERE session IS NOT NULL AND status = 'completed' ORDER BY number;
+CREATE TABLE activity (
+    run bigint, kind text, agent text, name text, calls bigint NOT NULL, failures bigint NOT NULL,
+    input_tokens bigint NOT NULL, output_tokens bigint NOT NULL, cost float8,
+    PRIMARY KEY (run, kind, agent, name)
+);
+INSERT INTO activity
+SELECT run, CASE type WHEN 'call_ended' THEN 'tool' ELSE 'model' END, e->>'agent',
+       left(coalesce(e->>'tool', e->>'model', ''), 200),
+       count(*), count(*) FILTER (WHERE e->>'outcome' <> 'ok'),
+       coalesce(sum((e->'input_tokens')::bigint), 0), coalesce(sum((e->'output_tokens')::bigint), 0),
+       sum((e->>'cost')::float8)
+FROM (
+    SELECT run, type, replace(data, '\u0000', '\u0020')::jsonb AS e FROM events
+    WHERE type IN ('call_ended', 'model_replied', 'memory_summarised')
+) counted GROUP BY 1, 2, 3, 4;
+"""
+
+_MIGRATIONS = [_FORMAT_1, _FORMAT_2]
+"""Each makes its format's tables from the one before, so a new journal and an upgraded one are alike."""
+
 # A restart of the server drops every lock, so those who held runs before it get a moment to return.
 _IS_HELD = f"""
-CREATE FUNCTION is_held(owner bigint, claimed_at timestamptz) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION is_held(owner bigint, claimed_at timestamptz) RETURNS boolean
+LANGUAGE plpgsql AS $$
 BEGIN
     RETURN owner IS NOT NULL AND (
         pg_postmaster_start_time()
@@ -53,11 +94,18 @@ BEGIN
         )
     );
 END $$;
+-- A function, so that it sees what was committed while its caller waited for a row.
+CREATE OR REPLACE FUNCTION is_leased(run bigint, lease_epoch bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM runs WHERE (number, epoch) = (run, lease_epoch) AND is_held(owner, claimed_at)
+    );
+END $$;
 """
 
 # A function, so that a whole batch is one statement: a writer that freezes can never hold a row's lock.
 _APPEND = """
-CREATE FUNCTION append(entry jsonb) RETURNS text LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION append(entry jsonb) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     r runs;
     id_was_taken boolean := false;
@@ -69,8 +117,10 @@ BEGIN
         IF r.session IS NOT NULL THEN  -- turns must become visible in the order of their numbers
             PERFORM pg_advisory_xact_lock(hashtext('retinue'), hashtext('sessions'));
         END IF;
-        INSERT INTO runs (run_id, kind, team, input, started_at, session, caller, labels, owner)
-        VALUES (r.run_id, r.kind, r.team, r.input, r.started_at, r.session, r.caller, r.labels, r.owner)
+        INSERT INTO runs (run_id, kind, team, input, started_at, session, caller, "user", labels, owner)
+        VALUES (
+            r.run_id, r.kind, r.team, r.input, r.started_at, r.session, r.caller, r."user", r.labels, r.owner
+        )
         ON CONFLICT DO NOTHING;
         id_was_taken := NOT FOUND;
     END IF;
@@ -96,13 +146,24 @@ BEGIN
             seconds = r.seconds, owner = r.owner, due = r.due
         WHERE number = r.number;
     END IF;
+    IF entry ? 'activity' THEN  -- it has stopped
+        DELETE FROM activity WHERE run = r.number;
+        INSERT INTO activity
+        SELECT r.number, kind, agent, name, calls, failures, input_tokens, output_tokens, cost
+        FROM jsonb_populate_recordset(NULL::activity, entry->'activity');
+        INSERT INTO session_entries (lane, run, seq)
+        SELECT lane_of(r.team, r.session, r.caller, r."user"), r.number, (entry->'events'->-1->0)::bigint
+        WHERE r.session IS NOT NULL
+          AND (r.status IN ('completed', 'waiting')
+               OR EXISTS (SELECT FROM session_entries WHERE run = r.number));
+    END IF;
     RETURN r.signals;
 END $$;
 """
 
 
 def prepare(db: psycopg.Connection[Any], place: str) -> None:
-    """Check that the server and the journal are fit for this Retinue, and create the journal if need be."""
+    """Check that the server and the journal are fit for this Retinue, and create or upgrade the journal."""
     if (
         db.info.server_version < OLDEST_SERVER * 10_000
         or db.info.parameter_status("server_encoding") != "UTF8"
@@ -111,25 +172,28 @@ def prepare(db: psycopg.Connection[Any], place: str) -> None:
             f"The journal {place} needs PostgreSQL {OLDEST_SERVER} or later, and a database in UTF-8. "
             "Make one with: createdb --encoding=UTF8 --template=template0 NAME"
         )
-    if not _exists(db):
-        _create(db)
-    if (version := db.execute("SELECT version FROM format").fetchall()[0]["version"]) > FORMAT_VERSION:
+    if (version := _version(db)) < FORMAT_VERSION:
+        _migrate(db)
+    elif version > FORMAT_VERSION:
         raise InputError(
             f"The journal {place} has format {version}, and this Retinue reads up to {FORMAT_VERSION}. "
             "Install a newer version of Retinue."
         )
 
 
-def _exists(db: psycopg.Connection[Any]) -> bool:
-    return (
-        db.execute("SELECT FROM pg_tables WHERE (schemaname, tablename) = ('retinue', 'format')").rowcount > 0
-    )
+def _version(db: psycopg.Connection[Any]) -> int:
+    if not db.execute("SELECT FROM pg_tables WHERE (schemaname, tablename) = ('retinue', 'format')").rowcount:
+        return 0
+    return int(db.execute("SELECT version FROM format").fetchall()[0]["version"])
 
 
-def _create(db: psycopg.Connection[Any]) -> None:
+def _migrate(db: psycopg.Connection[Any]) -> None:
     with db.transaction():
+        db.execute("SET LOCAL statement_timeout = 0; SET LOCAL enable_seqscan = on")
         db.execute("SELECT pg_advisory_xact_lock(hashtext('retinue'), hashtext('format'))")
-        if not _exists(db):  # another process may have been quicker
-            db.execute("CREATE SCHEMA IF NOT EXISTS retinue")
-            db.execute(_TABLES + _IS_HELD + _APPEND)
-            db.execute(f"CREATE TABLE format AS SELECT {FORMAT_VERSION} AS version")
+        if (version := _version(db)) >= FORMAT_VERSION:  # another process has been quicker
+            return
+        if version == 0:
+            db.execute("CREATE SCHEMA IF NOT EXISTS retinue; CREATE TABLE format AS SELECT 0 AS version")
+        db.execute("".join(_MIGRATIONS[version:]) + _IS_HELD + _APPEND)
+        db.execute(f"UPDATE format SET version = {FORMAT_VERSION}")

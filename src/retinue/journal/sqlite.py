@@ -1,147 +1,124 @@
-"""The journal in a SQLite file.
-
-Writes happen on the event loop's own thread, where a commit costs less than handing it to another.
-All appends made in one pass of the loop share a transaction, and so a single sync.
-"""
+"""The journal in a SQLite file."""
 
 import asyncio
 import json
 import sqlite3
-import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from itertools import starmap
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 from pydantic_core import from_json, to_json
 
 from retinue.errors import RetinueError
-from retinue.journal.events import Event, RunStarted, RunStopped, decode, encode
+from retinue.journal.events import SEEN_BY_SESSION, Event, RunStarted, RunStopped, decode, encode
 from retinue.journal.owners import Owners
-from retinue.journal.sqlite_file import PLACES_PER_RUN, connect, transaction
+from retinue.journal.sqlite_file import PLACES_PER_RUN, lane_of
+from retinue.journal.sqlite_writer import Writer
 from retinue.journal.store import (
     Lease,
     LeaseLost,
+    Rating,
     RunExists,
     RunFilter,
     RunHeld,
     RunSummary,
+    SessionEntry,
+    SessionKey,
     Signal,
     UnknownRun,
 )
-from retinue.journal.summaries import columns_after, columns_at_start, filter_values, summary_of
+from retinue.journal.summaries import (
+    CONDITIONS,
+    columns_after,
+    columns_at_start,
+    filter_values,
+    stop_in,
+    summary_columns,
+    summary_of,
+)
+
+RELEASE_RETRY_SECONDS = 0.5
 
 _STATUS = """CASE WHEN status = 'running' AND coalesce(owner, '') NOT IN (SELECT value FROM json_each(:alive))
              THEN 'interrupted' ELSE status END"""
-_SUMMARY = ", ".join(f"{_STATUS} AS status" if f.name == "status" else f.name for f in fields(RunSummary))
-_CONDITIONS = {
-    "run_id": "run_id = :run_id",
-    "kind": "kind = :kind",
-    "team": "team = :team",
-    "session": "session = :session",
-    "caller": "caller = :caller",
+_SUMMARY = summary_columns(_STATUS)
+_CONDITIONS = CONDITIONS | {
     "status": f"{_STATUS} = :status",
-    "before": "number < :before",
-    "stopped_before": "stopped_at < :stopped_before",
     "text": "mentions(:text, run_id, input, output, error)",
 }
-
-
-@dataclass(slots=True)
-class _Append:
-    lease: Lease
-    events: Sequence[Event]
-    encoded: list[str]
-    sync: bool
-    done: asyncio.Future[list[Signal]]
-
-
-class _PerThread(threading.local):
-    def __init__(self) -> None:
-        self.db: sqlite3.Connection | None = None
-        self.queued: list[_Append] = []
 
 
 def _places(run_number: int) -> tuple[int, int]:
     return run_number * PLACES_PER_RUN, (run_number + 1) * PLACES_PER_RUN
 
 
+def _lane(row: sqlite3.Row) -> str:
+    return lane_of(*(row[name] for name in SessionKey._fields))
+
+
 class SQLiteStore:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
         self._owners = Owners(self.path.with_name(f"{self.path.name}-owners"))
-        self._thread = _PerThread()
+        self._writer = Writer(self.path)
+        self._releasing: set[asyncio.Task[None]] = set()
 
     @property
     def _db(self) -> sqlite3.Connection:
-        if self._thread.db is None:
-            self._thread.db = connect(self.path)
-        return self._thread.db
+        return self._writer.db
 
     async def append(self, lease: Lease, events: Sequence[Event], *, sync: bool = False) -> list[Signal]:
-        loop = asyncio.get_running_loop()
-        append = _Append(lease, events, [encode(event) for event in events], sync, loop.create_future())
-        self._thread.queued.append(append)
-        if len(self._thread.queued) == 1:  # The first lets the others of this pass join, and writes for all.
-            try:
-                await asyncio.sleep(0)
-            except asyncio.CancelledError:
-                append.done.cancel()
-                raise
-            finally:
-                self._commit_queued()
-        return await append.done
+        encoded = [encode(event) for event in events]
+        return await self._writer.write(partial(self._append, lease, events, encoded), sync=sync)
 
-    def _commit_queued(self) -> None:
-        batch, self._thread.queued = self._thread.queued, []
-        outcomes: Sequence[list[Signal] | Exception]
-        try:
-            outcomes = self._commit(batch)
-        except sqlite3.Error as error:
-            outcomes = [RetinueError(f"Cannot write to the journal {self.path}: {error}.")] * len(batch)
-        except Exception as error:
-            outcomes = [error] * len(batch)
-        for append, outcome in zip(batch, outcomes, strict=True):
-            if append.done.cancelled():
-                continue
-            if isinstance(outcome, Exception):
-                append.done.set_exception(outcome)
-            else:
-                append.done.set_result(outcome)
-
-    def _commit(self, batch: list[_Append]) -> list[list[Signal] | Exception]:
-        db, sync = self._db, any(append.sync for append in batch)
-        if sync:
-            db.execute("PRAGMA synchronous = FULL")
-        try:
-            with transaction(db):
-                return [self._write(db, append) for append in batch]
-        finally:
-            if sync:
-                db.execute("PRAGMA synchronous = NORMAL")
-
-    def _write(self, db: sqlite3.Connection, append: _Append) -> list[Signal] | Exception:
-        lease, events = append.lease, append.events
+    def _append(
+        self, lease: Lease, events: Sequence[Event], encoded: list[str], db: sqlite3.Connection
+    ) -> list[Signal]:
         if events and isinstance(events[0], RunStarted):
             columns = columns_at_start(events[0]) | {"owner": self._owners.me}
             insert = f"INSERT OR IGNORE INTO runs ({', '.join(columns)}) VALUES (:{', :'.join(columns)})"
             if not db.execute(insert, columns).rowcount:
-                return RunExists(lease.run_id)
-        held = "SELECT number, signals FROM runs WHERE run_id = ? AND epoch = ? AND owner IS NOT NULL"
-        if (row := db.execute(held, (lease.run_id, lease.epoch)).fetchone()) is None:
-            return LeaseLost(lease.run_id)
-        number, signals = row
+                raise RunExists(lease.run_id)
+        row = self._held(lease)
+        first, _ = _places(row["number"])
         db.executemany(
             "INSERT INTO events VALUES (?, ?, ?)",
-            [
-                (number * PLACES_PER_RUN + event.seq, event.type, data)
-                for event, data in zip(events, append.encoded, strict=True)
-            ],
+            [(first + event.seq, event.type, data) for event, data in zip(events, encoded, strict=True)],
         )
         if changes := columns_after(events):
-            self._update(number, changes)
-        return [Signal(*signal) for signal in json.loads(signals)] if signals else []
+            self._update(row["number"], changes)
+        if stopped := stop_in(events):
+            self._index(row, stopped)
+        return [Signal(*signal) for signal in json.loads(row["signals"])] if row["signals"] else []
+
+    def _index(self, row: sqlite3.Row, stopped: RunStopped) -> None:
+        self._db.executemany(
+            "INSERT OR REPLACE INTO activity VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [(row["number"], *totals) for totals in stopped.activity],
+        )
+        if row["session"] is None:
+            return
+        lane, number = _lane(row), row["number"]
+        has_entry = "SELECT 1 FROM session_entries WHERE lane = ? AND run = ?"
+        if stopped.status in SEEN_BY_SESSION or self._db.execute(has_entry, (lane, number)).fetchone():
+            self._db.execute(
+                """INSERT INTO session_entries
+                   SELECT :lane, coalesce(max(position), 0) + 1, :run, :seq FROM session_entries
+                   WHERE lane = :lane""",
+                {"lane": lane, "run": number, "seq": stopped.seq},
+            )
+
+    def _held(self, lease: Lease) -> sqlite3.Row:
+        row: sqlite3.Row | None = self._db.execute(
+            """SELECT number, signals, team, session, caller, user FROM runs
+               WHERE run_id = ? AND epoch = ? AND owner IS NOT NULL""",
+            (lease.run_id, lease.epoch),
+        ).fetchone()
+        if row is None:
+            raise LeaseLost(lease.run_id)
+        return row
 
     def _update(self, number: int, columns: dict[str, Any]) -> None:
         assignments = ", ".join(f"{name} = ?" for name in columns)
@@ -155,24 +132,43 @@ class SQLiteStore:
             raise UnknownRun(run_id, str(self.path))
         return row
 
+    async def _execute(self, statement: str, *values: Any) -> int:
+        return await self._writer.write(lambda db: db.execute(statement, values).rowcount)
+
     async def claim(self, run_id: str, *, force: bool = False) -> Lease:
-        with transaction(self._db):
+        def take(_: sqlite3.Connection) -> Lease:
             row = self._row(run_id)
             if not force and self._owners.is_alive(row["owner"]):
                 raise RunHeld(run_id)
             self._update(row["number"], {"epoch": row["epoch"] + 1, "owner": self._owners.me})
-        return Lease(run_id, row["epoch"] + 1)
+            return Lease(run_id, row["epoch"] + 1)
+
+        return await self._writer.write(take)
 
     async def release(self, lease: Lease) -> None:
-        self._db.execute(
-            "UPDATE runs SET owner = NULL WHERE run_id = ? AND epoch = ?", (lease.run_id, lease.epoch)
-        )
+        statement = "UPDATE runs SET owner = NULL WHERE run_id = ? AND epoch = ?"
+        release = partial(self._execute, statement, lease.run_id, lease.epoch)
+
+        async def keep_trying() -> None:
+            while True:
+                await asyncio.sleep(RELEASE_RETRY_SECONDS)
+                with suppress(RetinueError):
+                    await release()
+                    return
+
+        try:
+            await release()
+        except RetinueError:  # The disk is full, and the run must not stay held once it has room again.
+            self._releasing.add(task := asyncio.create_task(keep_trying()))
+            task.add_done_callback(self._releasing.discard)
 
     async def signal(self, run_id: str, signal: Signal) -> None:
-        with transaction(self._db):
+        def add(_: sqlite3.Connection) -> None:
             row = self._row(run_id)
             signals = [*json.loads(row["signals"] or "[]"), (signal.kind, signal.text)]
             self._update(row["number"], {"signals": json.dumps(signals)})
+
+        await self._writer.write(add)
 
     async def events(self, run_id: str, after: int = 0) -> list[Event]:
         query = "SELECT type, data FROM events WHERE place > ? AND place < ? ORDER BY place"
@@ -197,30 +193,65 @@ class SQLiteStore:
         )
         return list(map(summary_of, rows))
 
+    async def cancelled(self, run_ids: Sequence[str]) -> list[str]:
+        query = "SELECT run_id FROM json_each(?) JOIN runs ON run_id = value WHERE status = 'cancelled'"
+        return [run_id for (run_id,) in self._db.execute(query, [json.dumps(run_ids)])]
+
+    async def rate(self, run_id: str, rating: Rating, note: str = "", expected: str | None = None) -> None:
+        columns = {"feedback": rating, "feedback_note": note, "expected": expected}
+        await self._writer.write(lambda _: self._update(self._row(run_id)["number"], columns))
+
+    async def lock_session(self, key: SessionKey, lease: Lease) -> bool:
+        def lock(db: sqlite3.Connection) -> bool:
+            lane, number = lane_of(*key), self._held(lease)["number"]
+            holder = db.execute(
+                """SELECT owner FROM session_locks held JOIN runs ON number = run AND runs.epoch = held.epoch
+                   WHERE lane = ? AND run <> ?""",
+                (lane, number),
+            ).fetchone()
+            if holder and self._owners.is_alive(holder["owner"]):
+                return False
+            db.execute("INSERT OR REPLACE INTO session_locks VALUES (?, ?, ?)", (lane, number, lease.epoch))
+            return True
+
+        return await self._writer.write(lock)
+
     async def session(
-        self, team: str, session: str, caller: str | None, *, before: str, limit: int
-    ) -> list[RunStopped]:
+        self, key: SessionKey, *, limit: int, first: int = 0, last: tuple[str, int | None] | None = None
+    ) -> list[SessionEntry]:
+        run_id, seq = last or (None, None)
+        run = "(SELECT number FROM runs WHERE run_id = :run_id)"
+        stop = f"(SELECT position FROM session_entries WHERE lane = :lane AND run = {run} AND seq = :seq)"
+        bound = "true" if last is None else f"run < {run}" if seq is None else f"position <= {stop}"
         rows = self._db.execute(
-            """SELECT number FROM runs
-               WHERE session = ? AND team = ? AND caller IS ? AND status = 'completed'
-                 AND number < coalesce((SELECT number FROM runs WHERE run_id = ?), number + 1)
-               ORDER BY number DESC LIMIT ?""",
-            (session, team, caller, before, limit),
+            f"""SELECT position, run_id, data FROM session_entries JOIN runs ON number = run
+                JOIN events ON place = run * {PLACES_PER_RUN} + seq
+                WHERE lane = :lane AND position >= :first AND {bound} ORDER BY position DESC LIMIT :limit""",
+            {"lane": lane_of(*key), "first": first, "run_id": run_id, "seq": seq, "limit": limit},
         ).fetchall()
-        last = "SELECT type, data FROM events WHERE place > ? AND place < ? ORDER BY place DESC LIMIT 1"
-        endings = (self._db.execute(last, _places(number)).fetchone() for (number,) in reversed(rows))
-        return [cast(RunStopped, decode(*ending)) for ending in endings]
+        return [
+            SessionEntry(position, run_id, cast(RunStopped, decode(RunStopped.type, data)))
+            for position, run_id, data in reversed(rows)
+        ]
 
     async def remove(self, run_ids: Sequence[str], *, stopped_before: float) -> int:
-        idle = "SELECT number, owner FROM runs WHERE run_id = ? AND stopped_at < ? AND status <> 'running'"
-        with transaction(self._db):
-            rows = [row for run_id in run_ids for row in self._db.execute(idle, (run_id, stopped_before))]
-            numbers = [(number,) for number, owner in rows if not self._owners.is_alive(owner)]
-            self._db.executemany(
-                "DELETE FROM events WHERE place > ? AND place < ?", starmap(_places, numbers)
-            )
-            self._db.executemany("DELETE FROM runs WHERE number = ?", numbers)
-        return len(numbers)
+        def remove_idle(db: sqlite3.Connection) -> int:
+            idle = "SELECT * FROM runs WHERE run_id = ? AND stopped_at < ? AND status <> 'running'"
+            rows = [row for run_id in run_ids for row in db.execute(idle, (run_id, stopped_before))]
+            rows = [row for row in rows if not self._owners.is_alive(row["owner"])]
+            for row in rows:
+                self._delete_run(row)
+            return len(rows)
+
+        return await self._writer.write(remove_idle)
+
+    def _delete_run(self, row: sqlite3.Row) -> None:
+        number = row["number"]
+        self._db.execute("DELETE FROM events WHERE place > ? AND place < ?", _places(number))
+        self._db.execute("DELETE FROM activity WHERE run = ?", [number])
+        self._db.execute("DELETE FROM runs WHERE number = ?", [number])
+        for table in ("session_entries", "session_locks") if row["session"] is not None else ():
+            self._db.execute(f"DELETE FROM {table} WHERE lane = ? AND run = ?", (_lane(row), number))
 
     async def get(self, space: str, key: str) -> Any:
         row = self._db.execute(
@@ -230,10 +261,10 @@ class SQLiteStore:
 
     async def put(self, space: str, key: str, value: Any, *, replace: bool = True) -> bool:
         insert = f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO records VALUES (?, ?, ?)"
-        return self._db.execute(insert, (space, key, to_json(value).decode())).rowcount > 0
+        return await self._execute(insert, space, key, to_json(value).decode()) > 0
 
     async def delete(self, space: str, key: str) -> None:
-        self._db.execute("DELETE FROM records WHERE space = ? AND key = ?", (space, key))
+        await self._execute("DELETE FROM records WHERE space = ? AND key = ?", space, key)
 
     async def scan(
         self, space: str, prefix: str = "", *, after: str = "", limit: int | None = None
@@ -250,6 +281,6 @@ class SQLiteStore:
         return [(key, from_json(value)) for key, value in rows]
 
     async def aclose(self) -> None:
-        if self._thread.db is not None:
-            self._thread.db.close()
-            self._thread.db = None
+        for task in self._releasing:
+            task.cancel()
+        self._writer.close()

@@ -1,5 +1,7 @@
 """The SQLite journal's file: its format, and opening it safely beside other processes."""
 
+import hashlib
+import json
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -8,7 +10,7 @@ from pathlib import Path
 
 from retinue.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 APPLICATION_ID = 0x52544E55  # "RTNU"
 BUSY_SECONDS = 30
 
@@ -17,7 +19,7 @@ BUSY_SECONDS = 30
 PAGE_BYTES = 2048
 PLACES_PER_RUN = 2**32
 
-TABLES = """
+_FORMAT_1 = """
 CREATE TABLE runs (
     number INTEGER PRIMARY KEY, run_id TEXT NOT NULL UNIQUE,
     kind TEXT NOT NULL, team TEXT NOT NULL, status TEXT NOT NULL DEFAULT 'running',
@@ -35,12 +37,53 @@ CREATE TABLE records (
 ) WITHOUT ROWID
 """
 
+_FORMAT_2 = f"""
+ALTER TABLE runs ADD user TEXT;
+ALTER TABLE runs ADD feedback TEXT;
+ALTER TABLE runs ADD feedback_note TEXT NOT NULL DEFAULT '';
+ALTER TABLE runs ADD expected TEXT;
+CREATE INDEX runs_by_user ON runs (user) WHERE user IS NOT NULL;
+CREATE TABLE session_locks (
+    lane TEXT PRIMARY KEY, run INTEGER NOT NULL, epoch INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE TABLE session_entries (
+    lane TEXT NOT NULL, position INTEGER NOT NULL, run INTEGER NOT NULL, seq INTEGER NOT NULL,
+    PRIMARY KEY (lane, position)
+) WITHOUT ROWID;
+INSERT INTO session_entries
+SELECT lane_of(team, session, caller, NULL), number, number,
+       (SELECT max(place) FROM events WHERE place < (number + 1) * {PLACES_PER_RUN}) % {PLACES_PER_RUN}
+FROM runs WHERE session IS NOT NULL AND status = 'completed';
+CREATE TABLE activity (
+    run INTEGER NOT NULL, kind TEXT NOT NULL, agent TEXT NOT NULL, name TEXT NOT NULL,
+    calls INTEGER NOT NULL, failures INTEGER NOT NULL,
+    input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, cost REAL,
+    PRIMARY KEY (run, kind, agent, name)
+) WITHOUT ROWID;
+INSERT INTO activity
+SELECT place / {PLACES_PER_RUN}, iif(type = 'call_ended', 'tool', 'model'), json_extract(data, '$.agent'),
+       coalesce(json_extract(data, '$.tool'), json_extract(data, '$.model'), ''),
+       count(*), total(json_extract(data, '$.outcome') <> 'ok'),
+       total(json_extract(data, '$.input_tokens')), total(json_extract(data, '$.output_tokens')),
+       sum(json_extract(data, '$.cost'))
+FROM events WHERE type IN ('call_ended', 'model_replied', 'memory_summarised') GROUP BY 1, 2, 3, 4
+"""
+
+_MIGRATIONS = [_FORMAT_1, _FORMAT_2]
+"""Each makes its format from the one before, so a new journal and an upgraded one are alike."""
+
+
+def lane_of(*key: str | None) -> str:
+    """One short column that stands for a `SessionKey`."""
+    return hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
+
 
 def connect(path: Path) -> sqlite3.Connection:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
         _prepare(db, path)
+        db.execute("PRAGMA busy_timeout = 5")  # the store waits longer, without blocking its event loop
     except (OSError, sqlite3.Error) as error:
         raise InputError(
             f"Cannot open the journal {path}: {error}. "
@@ -76,13 +119,18 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
     db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
     _switch_to_wal(db)
     db.execute("PRAGMA synchronous = NORMAL")
-    if application == 0:
-        with transaction(db):
-            if _format(db)[0] == 0:  # another process may have been quicker
-                for statement in TABLES.split(";"):
-                    db.execute(statement)
-                db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    if version < FORMAT_VERSION:
+        _migrate(db)
+
+
+def _migrate(db: sqlite3.Connection) -> None:
+    db.create_function("lane_of", 4, lane_of, deterministic=True)
+    with transaction(db):
+        for migration in _MIGRATIONS[_format(db)[1] :]:  # another process may have been quicker
+            for statement in migration.split(";"):
+                db.execute(statement)
+        db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
 def _format(db: sqlite3.Connection) -> tuple[int, int]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from retinue.errors import InputError, RetinueError
 from retinue.journal.events import Event, RunStopped, Status
+
+Rating = Literal["good", "bad"]
 
 
 class UnknownRun(InputError):
@@ -45,7 +47,7 @@ class Lease:
 
 @dataclass(frozen=True, slots=True)
 class Signal:
-    """A request to a run from outside it, heeded before its next model call."""
+    """A request to a run from outside it, heeded before its next model call. Only format 1 sent `cancel`."""
 
     kind: Literal["pause", "cancel", "message"]
     text: str = ""
@@ -67,6 +69,7 @@ class RunSummary:
     started_at: float
     session: str | None = None
     caller: str | None = None
+    user: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
     stopped_at: float | None = None
     agent: str = ""
@@ -77,6 +80,10 @@ class RunSummary:
     cost: float | None = None
     steps: int = 0
     seconds: float = 0
+    feedback: Rating | None = None
+    feedback_note: str = ""
+    expected: str | None = None
+    """The answer that whoever gave the feedback wanted."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +100,33 @@ class RunFilter:
     before: int | None = None
     """Only runs with a lower `number`, for paging."""
     stopped_before: float | None = None
+    user: str | None = None
+    since: float | None = None
+    """Started at or after this time; `until` is before."""
+    until: float | None = None
+    agent: str | None = None
+    """It took part at any point. Like `tool` and `tool_failed`, this is known once the run has stopped."""
+    tool: str | None = None
+    tool_failed: bool | None = None
+    """A call ended in an error, or was refused or denied."""
+    feedback: Rating | None = None
+
+
+class SessionKey(NamedTuple):
+    """A session's name means nothing outside its team, caller and user."""
+
+    team: str
+    session: str
+    caller: str | None = None
+    user: str | None = None
+
+
+class SessionEntry(NamedTuple):
+    """A run completed or began to wait, or it stopped in any way after that. Entries are only ever added."""
+
+    position: int
+    run_id: str
+    stopped: RunStopped
 
 
 class Store(Protocol):
@@ -122,10 +156,23 @@ class Store(Protocol):
     async def runs(self, where: RunFilter | None = None, limit: int = 100) -> list[RunSummary]:
         """Newest first."""
 
+    async def cancelled(self, run_ids: Sequence[str]) -> list[str]:
+        """Those of the runs that have been cancelled."""
+
+    async def rate(self, run_id: str, rating: Rating, note: str = "", expected: str | None = None) -> None:
+        """Store feedback on a run, in place of any before. Raises `UnknownRun`."""
+
+    async def lock_session(self, key: SessionKey, lease: Lease) -> bool:
+        """Make it the run's turn for as long as its lease lasts. False while it is another run's."""
+
     async def session(
-        self, team: str, session: str, caller: str | None, *, before: str, limit: int
-    ) -> list[RunStopped]:
-        """How the session's last completed runs ended, oldest first, up to the run `before` if it exists."""
+        self, key: SessionKey, *, limit: int, first: int = 0, last: tuple[str, int | None] | None = None
+    ) -> list[SessionEntry]:
+        """The session's latest entries from the position `first` on, oldest first.
+
+        `last` ends them at a run's stop, given by its id and `seq`. With no `seq`, as format 1 had it,
+        they are those of the runs that began before that run.
+        """
 
     async def remove(self, run_ids: Sequence[str], *, stopped_before: float) -> int:
         """Delete those of the runs that stopped before that time and are not at work again. Counts them."""

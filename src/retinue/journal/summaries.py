@@ -2,13 +2,42 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 from retinue.journal.events import Event, RunResumed, RunStarted, RunStopped
 from retinue.journal.store import RunFilter, RunSummary
 
 EXCERPT_LENGTH = 500
+
+_DID = "EXISTS (SELECT 1 FROM activity WHERE run = number AND {})"
+CONDITIONS = {
+    **{
+        name: f'"{name}" = :{name}'
+        for name in ("run_id", "kind", "team", "session", "caller", "user", "feedback")
+    },
+    "before": "number < :before",
+    "stopped_before": "stopped_at < :stopped_before",
+    "since": "started_at >= :since",
+    "until": "started_at < :until",
+    "agent": _DID.format("activity.agent = :agent"),
+    "tool": _DID.format("activity.kind = 'tool' AND name = :tool"),
+    "tool_failed": _DID.format("failures > 0") + " = :tool_failed",
+}
+"""The SQL for those fields of `RunFilter` that is the same in every store."""
+
+
+def summary_columns(status: str) -> str:
+    """The select list for `RunSummary`, given the SQL that tells a run's status."""
+    return ", ".join(
+        f"{status} AS status" if f.name == "status" else f'"{f.name}"' for f in fields(RunSummary)
+    )
+
+
+def stop_in(events: Sequence[Event]) -> RunStopped | None:
+    """The stop that ends an append, unless it only leaves the run to a worker."""
+    last = events[-1] if events else None
+    return last if isinstance(last, RunStopped) and last.status != "queued" else None
 
 
 def columns_at_start(started: RunStarted) -> dict[str, Any]:
@@ -20,6 +49,7 @@ def columns_at_start(started: RunStarted) -> dict[str, Any]:
         "started_at": started.at,
         "session": started.session,
         "caller": started.caller,
+        "user": started.user,
         "labels": json.dumps(started.labels),
     }
 

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from retinue.journal.store import RunFilter, RunSummary, Store
 from retinue.run.capabilities.long_results import forget_long_results
-from retinue.run.runner import DEFINITIONS
+from retinue.run.stored import DEFINITIONS
 
 EXPORT_VERSION = 1
 PAGE_SIZE = 500
@@ -55,7 +55,7 @@ async def _spent(store: Store, runs: list[RunSummary], stopped_before: float) ->
 
 
 def _session_of(run: RunSummary) -> RunFilter:
-    return RunFilter(team=run.team, session=run.session, caller=run.caller)
+    return RunFilter(team=run.team, session=run.session, caller=run.caller, user=run.user)
 
 
 def _ended_before(run: RunSummary, time: float) -> bool:

@@ -1,28 +1,77 @@
-"""The team of a stored run."""
+"""What the journal keeps of a run's team and surroundings, so that a resumed run is the same run."""
 
+import hashlib
+import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_json
+
 from retinue.config.load import LoadedTeam, load_team, restore_team
+from retinue.config.schema import TeamConfig
 from retinue.errors import InputError
+from retinue.journal.events import CallWaiting, RunStarted
 from retinue.journal.store import Store, check_is_team_run
-from retinue.run.core.state import fold
-from retinue.run.runner import DEFINITIONS
+from retinue.run.core.state import RunState, fold
+from retinue.team_code import imported_files
+
+DEFINITIONS = "definitions"
+CODE = "code"
+CODE_CHANGED = "changed after this run began, and the run goes on with the new code."
+
+
+async def store_team(store: Store, team: LoadedTeam) -> tuple[str | None, str | None]:
+    """Store a team's definition and its code's checksums, and return their keys. Code has neither."""
+    if team.definition is None or team.path is None:
+        return None, None
+    files = sorted(file for file in imported_files() if file.is_relative_to(team.path.resolve().parent))
+    checksums = {str(file): _checksum(file) for file in files if file.is_file()}
+    code = await _put(store, CODE, checksums) if checksums else None
+    return await _put(store, DEFINITIONS, team.definition), code
+
+
+async def changed_code(store: Store, started: RunStarted) -> str | None:
+    """A warning, if Python files of the run's team have changed since it began."""
+    checksums: dict[str, str] = (started.code and await store.get(CODE, started.code)) or {}
+    files = [Path(file) for file in checksums]
+    changed = [file.name for file in files if file.is_file() and _checksum(file) != checksums[str(file)]]
+    if not changed:
+        return None
+    return f"{', '.join(changed)} {CODE_CHANGED}"
+
+
+async def pending_calls(store: Store, state: RunState) -> list[CallWaiting]:
+    """What a person has yet to decide. Its notes warn if the code that would run has changed."""
+    if state.pending and (warning := await changed_code(store, state.started)):
+        return [replace(asked, note=f"{asked.note}\n{warning}".strip()) for asked in state.pending]
+    return state.pending
+
+
+def check_folder(started: RunStarted, team: TeamConfig) -> None:
+    """Refuse to go on where the run's tools would find other files under the same relative paths."""
+    folder, here = started.folder, Path.cwd()
+    has_code = team.tools or any(map(callable, (tool for agent in team.agents for tool in agent.tools)))
+    if folder and has_code and os.path.isdir(folder) and not here.samefile(folder):  # noqa: PTH112
+        raise InputError(
+            f"Run {started.run_id} began in {folder}, and its tools would now work in {here}. Go on with it "
+            f"from that folder, or with `retinue resume {started.run_id}`, which changes to it."
+        )
 
 
 async def stored_team(
     store: Store, run_id: str, overlays: Iterable[Any] = (), settings: Iterable[str] = ()
 ) -> LoadedTeam:
-    """The team as the run last had it, whatever has become of its file since."""
-    return restore_team(await _definition(store, run_id), overlays, settings)
+    """The team as the run last had it, whatever has become of its file since. Secrets are read afresh."""
+    return restore_team(await definition_of(store, run_id), overlays, settings)
 
 
 async def present_team(
     store: Store, run_id: str, overlays: Iterable[Any] = (), settings: Iterable[str] = ()
 ) -> LoadedTeam:
     """The run's team file and overlays as they are now, or as they were if they are gone. No secrets."""
-    definition = await _definition(store, run_id)
+    definition = await definition_of(store, run_id)
     given = definition.get("given")
     if not given or not all(Path(file).exists() for file in [definition["path"], *given["overlays"]]):
         return restore_team(definition, overlays, settings, needs_secrets=False)
@@ -30,7 +79,7 @@ async def present_team(
     return load_team(definition["path"], overlays, settings, needs_secrets=False)
 
 
-async def _definition(store: Store, run_id: str) -> dict[str, Any]:
+async def definition_of(store: Store, run_id: str) -> dict[str, Any]:
     state = fold(await store.events(run_id))
     check_is_team_run(run_id, state.started.kind, "resumed")
     if state.definition is None:
@@ -39,3 +88,13 @@ async def _definition(store: Store, run_id: str) -> dict[str, Any]:
         )
     definition: dict[str, Any] = await store.get(DEFINITIONS, state.definition)
     return definition
+
+
+async def _put(store: Store, space: str, value: Any) -> str:
+    key = hashlib.sha256(to_json(value)).hexdigest()[:32]
+    await store.put(space, key, value, replace=False)
+    return key
+
+
+def _checksum(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()[:16]

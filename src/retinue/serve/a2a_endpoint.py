@@ -71,7 +71,7 @@ class _Tasks(RequestHandler):
         if params.configuration.return_immediately:
             task = await self._task(summary)
         else:
-            task = task_of(await self._desk.engine.result(summary.run_id), summary)
+            task = task_of(await self._desk.service.result(summary.run_id), summary)
         return apply_history_length(task, params.configuration)
 
     @validate_request_params
@@ -89,7 +89,7 @@ class _Tasks(RequestHandler):
     ) -> AsyncGenerator[Event, None]:
         async with _in_a2a_terms():
             summary = await self._desk.own(_caller(context), params.id)
-            if summary.status not in ("queued", "running", "waiting"):
+            if summary.status not in ("queued", "running", "waiting", "paused"):
                 raise errors.UnsupportedOperationError("The task has ended. GetTask has its outcome.")
             async with aclosing(self._updates(summary)) as updates:
                 async for update in updates:
@@ -170,7 +170,7 @@ class _Tasks(RequestHandler):
             async for piece in pieces:
                 yield types.TaskArtifactUpdateEvent(**ids, artifact=artifact_of(piece), append=bool(sent))
                 sent += piece
-        result = await self._desk.engine.result(task.id)
+        result = await self._desk.service.result(task.id)
         if result.status == "completed":
             text = answer_text(result)
             adds = bool(sent) and text.startswith(sent)  # if not, the whole answer replaces the pieces

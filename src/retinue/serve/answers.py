@@ -54,7 +54,7 @@ class AnswerStream:
         self._gap = ""
 
     async def pieces(self, desk: Desk, run_id: str) -> AsyncGenerator[str, None]:
-        async with aclosing(desk.engine.follow(run_id)) as events:
+        async with aclosing(desk.service.follow(run_id)) as events:
             async for event in events:
                 if piece := self.feed(event):
                     yield piece

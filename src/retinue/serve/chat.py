@@ -71,7 +71,7 @@ async def complete_chat(request: Request) -> Response:
         with_usage = bool(chat.stream_options and chat.stream_options.include_usage)
         return EventStream(_chunks(desk, run_id, AnswerStream(config), head, with_usage), on_hang_up)
     try:
-        result = _answered(await unless_hung_up(request, desk.engine.result(run_id)))
+        result = _answered(await unless_hung_up(request, desk.service.result(run_id)))
     except ClientDisconnect:
         on_hang_up()
         raise
@@ -101,7 +101,7 @@ async def _chunks(
     async with aclosing(answer.pieces(desk, run_id)) as pieces:
         async for piece in pieces:
             yield chunk({"content": piece})
-    result = _answered(await desk.engine.result(run_id))
+    result = _answered(await desk.service.result(run_id))
     if rest := answer.finish(answer_text(result)):
         yield chunk({"content": rest})
     yield chunk({}, _finish_reason(result), retinue=_standing(result))
@@ -137,7 +137,7 @@ def _check_format(chat: ChatRequest, config: TeamConfig) -> None:
 
 
 def _answered(result: Result) -> Result:
-    if result.status in ("completed", "waiting"):
+    if result.status in ("completed", "waiting", "paused"):
         return result
     if result.error and result.error.startswith("The input was refused"):
         raise Problem(400, "input_refused", result.error)

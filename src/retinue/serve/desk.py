@@ -5,21 +5,17 @@ import hashlib
 import json
 from collections.abc import Coroutine
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
 
 from retinue.config.schema import TeamConfig
 from retinue.config.schema.serving import APPROVE_SCOPE, RUN_SCOPE
 from retinue.journal.events import CallWaiting, Status
-from retinue.journal.store import RunExists, RunFilter, RunHeld, RunSummary, Signal, UnknownRun
+from retinue.journal.store import RunExists, RunFilter, RunHeld, RunSummary, UnknownRun
 from retinue.models.base import Message
-from retinue.run.core.approval import decide
-from retinue.run.core.result import Result, result_of
-from retinue.run.core.run import Run
-from retinue.run.core.state import fold
-from retinue.run.runner import read_state, stop
-from retinue.serve.engine import Engine
+from retinue.run.core.approval import NotWaiting
+from retinue.run.core.result import Result
+from retinue.run.statuses import CAN_BE
 from retinue.serve.problems import Problem, come_back
 from retinue.serve.versions import Versions
 from retinue.tools.base import Content
@@ -63,14 +59,15 @@ def digest(*values: Any) -> str:
 
 
 class Desk:
-    def __init__(self, versions: Versions, engine: Engine) -> None:
+    """The run service as a caller over HTTP sees it: only its own runs, and only so many."""
+
+    def __init__(self, versions: Versions) -> None:
         self.versions = versions
-        self.engine = engine
+        self.service = versions.service
         self.is_closing = False
         self._store = versions.store
         self._admitting = 0
-        self._changing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._errands: set[asyncio.Task[Any]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
 
     @property
     def config(self) -> TeamConfig:
@@ -87,7 +84,7 @@ class Desk:
         if run_id and await self._has_begun(run_id, order):
             return run_id
         try:
-            return await asyncio.shield(self._errand(self._admit(caller, order, run_id, streams_text)))
+            return await asyncio.shield(self._in_own_task(self._admit(caller, order, run_id, streams_text)))
         except RunExists:  # a twin of this request was quicker
             if run_id and await self._has_begun(run_id, order):
                 return run_id
@@ -102,11 +99,7 @@ class Desk:
         return summary
 
     async def read(self, summary: RunSummary) -> Result:
-        result = result_of(fold(await self._store.events(summary.run_id)))
-        if result.status == "running":  # the events cannot tell that a run waits its turn, or lost its owner
-            status = self._shown(summary).status
-            result.status = status if status in ("queued", "interrupted") else "running"
-        return result
+        return await self.service.read(summary.run_id)
 
     async def runs(
         self, caller: Caller, *, session: str | None, status: Status | None, before: int | None, limit: int
@@ -116,7 +109,7 @@ class Desk:
         check_name("session", session)
         where = RunFilter("run", self.config.name, status, session, caller.name, before=before)
         page, after = await self._page(where, limit)
-        return [self._shown(summary) for summary in page if summary.caller == caller.name], after
+        return [summary for summary in page if summary.caller == caller.name], after
 
     async def approvals(
         self, caller: Caller, *, before: int | None, limit: int
@@ -141,26 +134,22 @@ class Desk:
         summary = await self._find(run_id)
         if summary.caller != caller.name and not _is_approver(caller, summary):
             raise _no_such_run()
-        async with self._lock(run_id):
-            pending = (await self.read(summary)).pending if summary.status != "cancelled" else []
-            asked = _chosen(caller, summary, pending, call)
-            if asked.reason == "question" and approved and result is None:
-                raise Problem(
-                    400, "answer_needed", "This is a question. Answer it in `result`.", param="result"
-                )
-            scrub = self.versions.current.runner.team.scrub
-            result, reason = result and scrub(result), scrub(reason)
-            await decide(
-                self._store,
-                run_id,
-                approved=approved,
-                call=asked.call,
-                result=result,
-                reason=reason,
-                by=caller.name,
-            )
-            if len(pending) == 1:
-                await asyncio.shield(self._errand(self.engine.resume(run_id)))
+        asked = _chosen(caller, summary, (await self.read(summary)).pending, call)
+        if asked.reason == "question" and approved and result is None:
+            raise Problem(400, "answer_needed", "This is a question. Answer it in `result`.", param="result")
+        deciding = self.service.decide(
+            run_id,
+            approved=approved,
+            call=asked.call,
+            result=result,
+            reason=reason,
+            by=caller.name,
+            then_restart=True,
+        )
+        try:
+            await asyncio.shield(self._in_own_task(deciding))
+        except NotWaiting:  # someone else has been quicker
+            raise _not_waiting() from None
         return asked
 
     async def answer(self, caller: Caller, summary: RunSummary, text: str) -> None:
@@ -171,32 +160,25 @@ class Desk:
         await self.decide(caller, summary.run_id, approved=True, call=question.call, result=text)
 
     async def resume(self, caller: Caller, run_id: str) -> None:
-        async with self._lock(run_id):
-            if (await self.own(caller, run_id)).status in ("waiting", "failed", "interrupted"):
-                self._check_room(await self.engine.backlog())
-                await self.engine.resume(run_id)
+        if "resumed" in CAN_BE[(await self.own(caller, run_id)).status]:
+            self._check_room(await self.service.backlog())
+            with suppress(RunHeld):  # someone else has just resumed it
+                await self.service.restart(run_id)
 
     async def cancel(self, run_id: str) -> None:
         """A run that has finished stays as it is."""
-        async with self._lock(run_id):
-            if await self.engine.halt(run_id, "cancelled"):
-                return
-            try:
-                await self._cancel_idle(run_id)
-            except RunHeld:
-                await self._store.signal(run_id, Signal("cancel"))
+        await asyncio.shield(self._in_own_task(self.service.cancel(run_id)))
 
     def abandon(self, run_id: str) -> None:
         """Its caller has hung up, and nobody would read the answer."""
         if not self.is_closing:
-            self._errand(self.cancel(run_id))
+            self._in_own_task(self.service.cancel(run_id))
 
     async def _admit(self, caller: Caller, order: Order, run_id: str | None, streams_text: bool) -> str:
-        self._check_room(await self.engine.backlog())
+        self._check_room(await self.service.backlog())
         self._admitting += 1
         try:
-            runner = self.versions.current.runner
-            run = await runner.begin(
+            return await self.service.start(
                 order.input,
                 session=order.session,
                 context=order.context,
@@ -204,12 +186,10 @@ class Desk:
                 run_id=run_id,
                 caller=caller.name,
                 labels={REQUEST_LABEL: order.fingerprint} if run_id else {},
+                streams_text=streams_text,
             )
-            run.streams_text = streams_text
-            await self.engine.accept(run, runner)
         finally:
             self._admitting -= 1
-        return run.id
 
     def _check_room(self, backlog: int) -> None:
         if backlog + self._admitting >= self.config.serve.concurrency + self.config.serve.queue:
@@ -225,16 +205,6 @@ class Desk:
             raise Problem(409, "idempotency_key_reused", message, headers={"X-Should-Retry": "false"})
         return True
 
-    async def _cancel_idle(self, run_id: str) -> None:
-        lease = await self._store.claim(run_id)
-        try:
-            state = await read_state(self._store, run_id)
-            if not state.is_finished:
-                run = Run(self.versions.current.runner.team, self._store, lease, state)
-                await stop(run, "cancelled", error="The run was cancelled.")
-        finally:
-            await self._store.release(lease)
-
     async def _find(self, run_id: str) -> RunSummary:
         with suppress(UnknownRun):
             summary = await self._store.summary(run_id) if _is_name(run_id) else None
@@ -243,21 +213,14 @@ class Desk:
         raise _no_such_run()
 
     async def _page(self, where: RunFilter, limit: int) -> tuple[list[RunSummary], int | None]:
-        found = await self._store.runs(where, limit + 1)
+        found = await self.service.runs(where, limit + 1)
         return found[:limit], found[limit - 1].number if len(found) > limit else None
 
-    def _shown(self, summary: RunSummary) -> RunSummary:
-        return replace(summary, status="queued") if self.engine.is_queued(summary.run_id) else summary
-
-    def _lock(self, run_id: str) -> asyncio.Lock:
-        """Two decisions on one run take turns, where the journal would refuse the second."""
-        return self._changing.setdefault(run_id, asyncio.Lock())
-
-    def _errand(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def _in_own_task(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Work that must not be left half done if the request is cancelled."""
         task = asyncio.create_task(work)
-        self._errands.add(task)
-        task.add_done_callback(self._errands.discard)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
         return task
 
 
@@ -273,6 +236,10 @@ def _is_name(text: str) -> bool:
 
 def _no_such_run() -> Problem:
     return Problem(404, "run_not_found", "You have no run with this id.")
+
+
+def _not_waiting() -> Problem:
+    return Problem(409, "not_waiting", "The run is not waiting for that decision.")
 
 
 def _is_approver(caller: Caller, summary: RunSummary) -> bool:
@@ -293,7 +260,7 @@ def _chosen(caller: Caller, summary: RunSummary, pending: list[CallWaiting], cal
     if named and not allowed:
         caller.require(APPROVE_SCOPE)
     if not allowed:
-        raise Problem(409, "not_waiting", "The run is not waiting for that decision.")
+        raise _not_waiting()
     if len(allowed) > 1:
         choices = ", ".join(asked.call for asked in allowed)
         raise Problem(400, "call_needed", f"Several calls wait. Name one in `call`: {choices}.", param="call")

@@ -35,7 +35,11 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, settings = Headers(scope=scope), self._versions.config.serve
         origin = headers.get("origin")
-        if problem := _foreign_host(headers.get("host", ""), settings) or _foreign_page(origin, settings):
+        host = headers.get("host", "")
+        problem = None if self._versions.is_mounted else _foreign_host(host, settings)
+        if self._versions.is_mounted and origin and origin.partition("://")[2] == host:
+            origin = None  # The app around this one decides under which names it answers, and has pages.
+        if problem := problem or _foreign_page(origin, settings):
             await refusal(problem)(scope, receive, send)
         elif origin:
             every = ["*"]
@@ -47,7 +51,7 @@ class Guard:
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._open_requests += 1
         try:
-            if scope["path"] not in self._public:
+            if scope["path"].removeprefix(scope.get("root_path", "")) not in self._public:
                 receive = await self._admit(Request(scope, receive))
         except Exception as error:
             await _refuse(error, scope, receive, send)

@@ -90,7 +90,7 @@ class _Tools:
     async def _ask(self, caller: Caller, ask: Ask) -> Result:
         run_id = await self._desk.start(caller, Order(ask.input, ask.session, ask.context))
         try:
-            return await self._desk.engine.result(run_id)
+            return await self._desk.service.result(run_id)
         except asyncio.CancelledError:
             self._desk.abandon(run_id)
             raise
@@ -99,7 +99,7 @@ class _Tools:
         summary = await self._desk.own(caller, wanted.run_id)
         if wanted.answer is not None:
             await self._desk.answer(caller, summary, wanted.answer)
-        return await self._desk.engine.result(wanted.run_id)
+        return await self._desk.service.result(wanted.run_id)
 
 
 def _as_result(result: Result) -> types.CallToolResult:
@@ -111,5 +111,5 @@ def _as_result(result: Result) -> types.CallToolResult:
         structured_content=run_view(result, transcripts=False).model_dump(
             mode="json", include={"run_id", "status", "output", "pending", "error"}
         ),
-        is_error=result.status not in ("completed", "waiting"),
+        is_error=result.status not in ("completed", "waiting", "paused"),
     )

@@ -106,7 +106,7 @@ async def readiness(request: Request) -> Response:
         await asyncio.wait_for(desk.versions.store.get("health", "probe"), READY_SECONDS)
     except (RetinueError, TimeoutError):
         raise come_back(503, "unavailable", "The journal does not answer.") from None
-    if desk.is_closing or not desk.engine.is_connected:
+    if desk.is_closing or not desk.service.is_connected:
         cause = "The server is stopping." if desk.is_closing else "The broker does not answer."
         raise come_back(503, "unavailable", cause)
     since, fault = desk.versions.current.since, desk.versions.fault
@@ -116,14 +116,14 @@ async def readiness(request: Request) -> Response:
 async def _run_reply(request: Request, run_id: str, *, wait: bool = False) -> Response:
     desk, caller = desk_and_caller(request)
     if wait:
-        result = await unless_hung_up(request, desk.engine.result(run_id))
+        result = await unless_hung_up(request, desk.service.result(run_id))
     else:
         result = await desk.read(await desk.own(caller, run_id))
     return reply(run_view(result, desk.config.serve.transcripts))
 
 
 async def _frames(desk: Desk, run_id: str, after: int) -> AsyncGenerator[bytes, None]:
-    async with aclosing(desk.engine.follow(run_id, after)) as events:
+    async with aclosing(desk.service.follow(run_id, after)) as events:
         async for event in events:
             if isinstance(event, RunStopped) and event.status == "queued":
                 continue  # it only waits for a worker, and a client would take this for its end

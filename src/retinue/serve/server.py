@@ -12,7 +12,6 @@ from starlette.types import ASGIApp
 from retinue.errors import RetinueError
 from retinue.serve.app import open_app
 from retinue.serve.desk import Desk
-from retinue.serve.engine import open_engine
 from retinue.serve.versions import Source, Versions, check_exposure
 
 BACKLOG = 4096
@@ -45,18 +44,18 @@ class Server:
         """Take no more requests, and wait for those in flight and for the runs."""
         self.desk.is_closing = self._http.should_exit = True
         await asyncio.wait([self._serving])
-        await self.desk.engine.drain()
+        await self.desk.service.local.drain()
 
     async def aclose(self) -> None:
         """Interrupt the runs that are left, and give their callers a moment to hear of it."""
         self.desk.is_closing = self._http.should_exit = True
-        await self.desk.engine.interrupt()
+        await self.desk.service.aclose()
         await asyncio.wait([self._serving], timeout=LAST_WORDS_SECONDS)
         for connection in list(self._http.server_state.connections):
             connection.transport.abort()
         self._http.force_exit = True
         await self._serving
-        await self.desk.engine.interrupt()
+        await self.desk.service.aclose()
 
 
 @asynccontextmanager
@@ -67,8 +66,7 @@ async def open_server(source: Source, host: str = "127.0.0.1", port: int = 0) ->
     with _listen(host, port) as listener:
         async with (
             Versions(source, loaded, _address(*listener.getsockname()[:2])) as versions,
-            open_engine(versions) as engine,
-            open_app(desk := Desk(versions, engine)) as app,
+            open_app(desk := Desk(versions)) as app,
             aclosing(Server(desk, app, listener)) as server,
         ):
             await versions.store.get("health", "probe")  # a journal that cannot be opened shows now

@@ -17,6 +17,7 @@ from retinue.config.schema import TeamConfig
 from retinue.errors import InputError, RetinueError
 from retinue.journal.open import open_store
 from retinue.run.runner import Runner
+from retinue.run.service import RunService
 from retinue.serve.problems import log
 from retinue.team_code import Stamp, imported_files, stamp_of
 
@@ -52,13 +53,15 @@ class Version:
 
 
 class Versions:
-    """Inside `async with`, `current` is open and follows the files."""
+    """Inside `async with`, `current` is open and follows the files. A mounted app has none to follow."""
 
     current: Version
 
-    def __init__(self, source: Source, first: LoadedTeam, address: str) -> None:
+    def __init__(self, source: Source | None, first: LoadedTeam, address: str) -> None:
         self.address = address
+        self.is_mounted = source is None
         self.store = open_store(first.config.database)
+        self.service = RunService(self.store, concurrency=lambda: self.config.serve.concurrency)
         self.names: set[str] = set()
         """What the team has been called. Its runs stay within reach after a renaming."""
         self.fault: str | None = None
@@ -72,32 +75,38 @@ class Versions:
         return self.current.runner.config
 
     async def __aenter__(self) -> Self:
-        self._watch([*self._source.files, *_files_of(self._first)])
-        self.current = await self._open(lambda: self._first)
+        self._watch([*(self._source.files if self._source else ()), *_files_of(self._first)])
+        async with AsyncExitStack() as opening:
+            opening.push_async_callback(self.store.aclose)
+            self.current = await self._open(lambda: self._first)
+            opening.push_async_callback(lambda: self.current.opened.aclose())
+            self.service.runner = self.current.runner
+            await opening.enter_async_context(self.service.connected(self.config))
+            opening.push_async_callback(self.service.aclose)
+            self._opened = opening.pop_all()
         self._following = asyncio.create_task(self._follow_edits())
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         self._following.cancel()
         await asyncio.wait([self._following])
-        await self.current.opened.aclose()
-        await self.store.aclose()
+        await self._opened.aclose()
 
     async def _follow_edits(self) -> None:
         seen, tried_at = dict(self._stamps), 0.0
-        while True:
+        while self._source:
             await asyncio.sleep(POLL_SECONDS)
             self._watch(imported_files())
             before, seen = seen, {path: stamp_of(path) for path in self._stamps}
             is_due = seen != self._stamps or (self.fault and time.monotonic() > tried_at + RETRY_SECONDS)
             if is_due and seen == before:  # a file that still changes may be half written
                 self._stamps = dict(seen)
-                await self._reload()
+                await self._reload(self._source)
                 tried_at = time.monotonic()
 
-    async def _reload(self) -> None:
+    async def _reload(self, source: Source) -> None:
         try:
-            new = await self._open(self._source.load)
+            new = await self._open(source.load)
         except Exception as error:
             if self.fault != str(error):
                 is_bug = not isinstance(error, RetinueError)
@@ -105,6 +114,7 @@ class Versions:
             self.fault = str(error)
             return
         old, self.current, self.fault = self.current, new, None
+        self.service.runner = new.runner
         for warning in new.runner.loaded.warnings:
             log.warning("%s", warning)
         log.info("Reloaded %s.", self.config.name)

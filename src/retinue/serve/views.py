@@ -44,7 +44,7 @@ def run_view(result: Result, transcripts: bool) -> shapes.Run:
         agent=result.agent,
         messages=result.messages if transcripts else _spoken(result),
         usage=result.usage,
-        pending=[] if result.status == "cancelled" else list(map(call_view, result.pending)),
+        pending=list(map(call_view, result.pending)),
         error=result.error,
         truncated=result.truncated,
         context=result.context if transcripts else None,

@@ -27,7 +27,9 @@ def desk_and_caller(request: Request) -> tuple[Desk, Caller]:
 
 def public_url(request: Request) -> str:
     desk: Desk = request.app.state.desk
-    return (desk.config.serve.url or str(request.base_url)).rstrip("/")
+    return (
+        desk.config.serve.url or str(request.base_url.replace(path=request.scope.get("root_path", "")))
+    ).rstrip("/")
 
 
 async def body_as(shape: type[Shape], request: Request) -> Shape:

@@ -132,6 +132,8 @@ class TeamConfig(Section):
     """The team's own Python functions, by name."""
     hooks: Hooks = Field(default_factory=Hooks)
     """Functions that inspect, change or refuse what passes."""
+    deps: Code | None = None
+    """Given a run's user, makes the live objects that tools find in `context.deps`, also on each resume."""
     session: Session = Field(default_factory=Session)
     """Who speaks when."""
     workflow: WorkflowChoice | None = None
@@ -188,6 +190,7 @@ class TeamKeywords(TypedDict, total=False):
     llm: Keys | LLM | ModelObject
     tools: Mapping[str, str | Callable[..., Any] | Keys]
     hooks: Keys
+    deps: str | Callable[[Any], Any] | None
     session: Keys
     workflow: Sequence[Keys] | str | Callable[..., Any] | None
     limits: Keys

@@ -5,7 +5,7 @@ import { address, ago, cost, date, duration, number } from "./format.js";
 import { listing } from "./listing.js";
 import { badge, empty, heading, rowLink, table } from "./parts.js";
 
-const STATUSES = ["running", "waiting", "queued", "completed", "failed", "interrupted", "cancelled"];
+const STATUSES = ["running", "waiting", "paused", "queued", "completed", "failed", "interrupted", "cancelled"];
 const KINDS = ["run", "swarm", "dialogue", "move"];
 
 /** A run's totals reach the list when it stops. */

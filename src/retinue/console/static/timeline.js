@@ -150,13 +150,14 @@ export class Timeline {
 
   /** A refused call never starts, so its arguments come from the reply that asked for it. */
   #call(event) {
-    if (!this.#calls.has(event.call)) {
+    const id = event.call.split("~")[0];
+    if (!this.#calls.has(id)) {
       const row = this.#row(event, "tool", h("code", null, event.tool), event.seq - 1);
       const given = event.type === "call_ended" ? this.#arguments.get(event.call) : event;
       if (given && given.text !== "{}") add(row.body, this.#text(given, "pre.code"));
-      this.#calls.set(event.call, row);
+      this.#calls.set(id, row);
     }
-    return this.#calls.get(event.call);
+    return this.#calls.get(id);
   }
 
   /** Where a step that begins belongs: in the step that holds it, under its item if it has one. */

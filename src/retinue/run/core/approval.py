@@ -1,15 +1,13 @@
 """The three things that a call may need a person for, and recording what the person decides."""
 
-import time
-from dataclasses import replace
 from typing import Any
 
 from retinue.errors import InputError, Refusal
 from retinue.journal.events import CallDecided, CallWaiting, WaitReason
-from retinue.journal.store import Store
 from retinue.run.core.halt import Waiting
+from retinue.run.core.recorder import Recorder
 from retinue.run.core.run import Run
-from retinue.run.core.state import CallState, Turn, fold
+from retinue.run.core.state import CallState, Turn
 from retinue.tools.base import Context, Tool
 
 _DENIALS: dict[WaitReason, str] = {
@@ -21,6 +19,10 @@ _DENIALS: dict[WaitReason, str] = {
 
 class Denial(Refusal):
     """A person said no."""
+
+
+class NotWaiting(InputError):
+    """The run does not, or does no longer, wait for this decision."""
 
 
 async def _never_runs(arguments: dict[str, Any], context: Context) -> str:
@@ -45,7 +47,7 @@ def await_approval(
             raise Denial(f"{_DENIALS[asked.reason]} {decision.reason}".strip())
         if decision.result is not None:
             return decision.result
-        if (asked.arguments, asked.version) == (arguments, tool.version):
+        if (asked.arguments, asked.version) == (run.team.redactor.value(arguments), tool.version):
             return None
     if (reason := _reason_to_wait(call, tool)) is None:
         return None
@@ -53,7 +55,7 @@ def await_approval(
         run.record(
             CallWaiting(
                 turn=turn.id,
-                call=call.id,
+                call=f"{call.id}~{call.times_asked + 1}" if call.times_asked else call.id,
                 agent=turn.agent,
                 tool=tool.name,
                 arguments=arguments,
@@ -74,8 +76,7 @@ def _reason_to_wait(call: CallState, tool: Tool) -> WaitReason | None:
 
 
 async def decide(
-    store: Store,
-    run_id: str,
+    run: Recorder,
     *,
     approved: bool,
     call: str | None = None,
@@ -83,31 +84,31 @@ async def decide(
     reason: str = "",
     by: str | None = None,
 ) -> list[CallWaiting]:
-    """Decide one call that a stopped run waits for, or else each of them. Returns those decided."""
-    lease = await store.claim(run_id)
-    try:
-        state = fold(await store.events(run_id))
-        chosen = _choose(state.pending, run_id, call, only_one=result is not None)
-        for asked in chosen:
-            if asked.reason == "question" and approved and result is None:
-                question = asked.arguments["question"]
-                raise InputError(f"{asked.agent} asked: {question}\nGive your answer with --result.")
-        decision = CallDecided(
-            at=time.time(), call="", approved=approved, result=result, reason=reason, by=by
+    """Store a decision on one call that a stopped run waits for, or else on each. Returns those decided."""
+    chosen = _choose(run.state.pending, run.id, call, only_one=result is not None)
+    for asked in chosen:
+        if asked.reason == "question" and approved and result is None:
+            question = asked.arguments["question"]
+            raise InputError(f"{asked.agent} asked: {question}\nGive your answer with --result.")
+    for asked in chosen:
+        run.record(
+            CallDecided(
+                turn=asked.turn,
+                step=asked.step,
+                call=asked.call_id,
+                approved=approved,
+                result=result,
+                reason=reason,
+                by=by,
+            )
         )
-        decisions = [
-            replace(decision, seq=seq, turn=asked.turn, step=asked.step, call=asked.call)
-            for seq, asked in enumerate(chosen, start=state.seq + 1)
-        ]
-        await store.append(lease, decisions, sync=True)
-    finally:
-        await store.release(lease)
+    await run.commit(sync=True)
     return chosen
 
 
 def _choose(pending: list[CallWaiting], run_id: str, call: str | None, only_one: bool) -> list[CallWaiting]:
     if not pending:
-        raise InputError(
+        raise NotWaiting(
             f"Run {run_id} is not waiting for a decision. `retinue resume {run_id}` continues it."
         )
     matching = [asked for asked in pending if call in (None, asked.call)]
@@ -115,4 +116,4 @@ def _choose(pending: list[CallWaiting], run_id: str, call: str | None, only_one:
         return matching
     choices = "".join(f"\n  --call {asked.call}  {asked.tool} {asked.arguments}" for asked in pending)
     cause = f"has no waiting call '{call}'" if call else f"waits on {len(pending)} calls"
-    raise InputError(f"Run {run_id} {cause}. Choose one:{choices}")
+    raise NotWaiting(f"Run {run_id} {cause}. Choose one:{choices}")

@@ -25,7 +25,7 @@ async def ask_model(run: Run, turn: Turn) -> None:
     for capability in run.team.capabilities:
         await capability.before_request(run, turn)
     request, left_out = await _journaled_request(run, turn)
-    if run.has_signal_for(turn):
+    if run.is_pause_asked or run.message_for(turn) is not None:
         return
     started = run.clock()
     try:

@@ -42,7 +42,7 @@ async def pass_gate(run: Run, turn: Turn, call: CallState) -> CallEnded:
         if supplied is None:
             ended = await _execute(run, turn, call, tool, arguments)
         else:
-            ended = _ended(run, turn, call, ToolResult(supplied))
+            ended = await _screened(run, turn, call, ToolResult(supplied))
     run.record(ended)
     if turn.calls:  # the others may take long, and a crash meanwhile must not repeat this one
         await run.commit()
@@ -107,18 +107,33 @@ async def _execute(run: Run, turn: Turn, call: CallState, tool: Tool, arguments:
     outcome: ToolResult | ToolError | Refusal
     try:
         outcome = as_result(run, await _invoke(run, turn, call, tool, arguments, context))
+    except (ToolError, Refusal) as error:
+        outcome = error
+    ended = await _screened(run, turn, call, outcome)
+    ended.seconds = run.clock() - started
+    for capability in run.team.capabilities:
+        await capability.revise_result(run, turn, ended)
+    return ended
+
+
+async def _screened(
+    run: Run, turn: Turn, call: CallState, outcome: ToolResult | ToolError | Refusal
+) -> CallEnded:
+    """How the call ends once the `tool_result` hooks have seen its result or its error."""
+    try:
         if hooks := run.team.hooks.tool_result:
-            outcome.content = as_content(await apply_hooks(hooks, outcome.content, context, tool=tool.name))
+            seen = outcome.content if isinstance(outcome, ToolResult) else f"Error: {outcome}"
+            content = as_content(await apply_hooks(hooks, seen, run.context(turn, call.id), tool=call.tool))
+            if isinstance(outcome, ToolResult):
+                outcome.content = content
+            elif content != seen:
+                outcome.args = (str(content).removeprefix("Error: "),)
         run.record_variables()
     except (ToolError, Refusal) as error:
         outcome = error
         with suppress(ToolError):  # what it changed before it failed stands, after a resume too
             run.record_variables()
-    ended = _ended(run, turn, call, outcome)
-    ended.seconds = run.clock() - started
-    for capability in run.team.capabilities:
-        await capability.revise_result(run, turn, ended)
-    return ended
+    return _ended(run, turn, call, outcome)
 
 
 async def _invoke(
@@ -175,7 +190,7 @@ def _ended(run: Run, turn: Turn, call: CallState, result: ToolResult | ToolError
         call=call.id,
         agent=turn.agent,
         tool=call.tool,
-        content=run.team.scrub_content(result.content),
+        content=run.team.redactor.value(result.content),
         outcome=outcome,
         handoff=result.handoff,
         load=list(result.load),

@@ -10,7 +10,7 @@ from retinue.journal.events import Answered, HandedOff, MessageAdded, SignalHeed
 from retinue.models.base import Message
 from retinue.run.core.asking import ask_model
 from retinue.run.core.gate import pass_gate
-from retinue.run.core.halt import Failure, Halt, Waiting
+from retinue.run.core.halt import Failure, Waiting
 from retinue.run.core.hooks import apply_hooks, call_user_code
 from retinue.run.core.limits import check_limits
 from retinue.run.core.nudges import schema_nudge, send_back
@@ -25,8 +25,11 @@ async def take_turn(run: Run, turn: Turn) -> Answered:
             await run.executor.run_all([partial(pass_gate, run, turn, call) for call in calls])
         elif turn.handoff:
             run.record(HandedOff(turn=turn.id, agent=turn.agent, to=turn.handoff))
-        elif run.has_signal_for(turn):
-            _heed_signal(run, turn)
+        elif run.is_pause_asked:
+            raise Waiting
+        elif (text := run.message_for(turn)) is not None:
+            run.record(SignalHeeded(turn=turn.id, signal="message"))
+            run.record(MessageAdded(turn=turn.id, message={"role": "user", "content": text}, source="person"))
         elif turn.draft:
             try:
                 await _accept(run, turn, turn.draft)
@@ -59,16 +62,3 @@ async def _accept(run: Run, turn: Turn, draft: Message) -> None:
         run.record_variables()
     answer.truncated = "truncated" in draft
     run.record(answer)
-
-
-def _heed_signal(run: Run, turn: Turn) -> None:
-    signal = run.signals[run.state.signals_heeded]
-    run.record(SignalHeeded(turn=turn.id, signal=signal.kind))
-    match signal.kind:
-        case "message":
-            message = {"role": "user", "content": run.team.scrub(signal.text)}
-            run.record(MessageAdded(turn=turn.id, message=message, source="person"))
-        case "pause":
-            raise Waiting
-        case "cancel":
-            raise Halt("cancelled", "The run was cancelled.")

@@ -11,7 +11,9 @@ from typing_extensions import TypeVar
 from retinue.errors import RetinueError
 from retinue.journal.events import CallWaiting, Status
 from retinue.models.base import Message
-from retinue.run.core.state import RunState
+from retinue.run.core.state import RunState, Turn
+
+WAITS = "This waits for a person."
 
 Output = TypeVar("Output", default=Any, covariant=True)
 OutputType: TypeAlias = type[Output] | TypeAdapter[Output] | dict[str, Any] | UnionType | _SpecialForm | None
@@ -69,17 +71,30 @@ class RunFailed(RetinueError):
         self.result = result
 
 
-def messages_of(state: RunState) -> list[Message]:
-    turns = state.top_turns
-    request = [{"role": "user", "content": state.started.input}] if state.started.input else []
+def messages_of(state: RunState, *, for_session: bool = False) -> list[Message]:
+    """What the run has added to the conversation. `for_session` also says which calls still wait."""
+    messages = [{"role": "user", "content": state.started.input}] if state.started.input else []
     if state.workflow:  # Its steps are its own business.
-        answer = state.flow_ended and state.flow_ended.answer
-        return request + ([{"role": "assistant", "content": answer, "sender": state.agent}] if answer else [])
-    added = ((turn, turn.messages[len(turn.began.messages) :]) for turn in turns)
-    # A draft is not an answer yet: a hook may have refused it.
-    return request + [
-        message for turn, messages in added for message in messages if message is not turn.draft
+        answer = state.flow_ended.answer if state.flow_ended else for_session and WAITS
+        return messages + (
+            [{"role": "assistant", "content": answer, "sender": state.agent}] if answer else []
+        )
+    for turn in state.top_turns:
+        # A draft is not an answer yet: a hook may have refused it.
+        messages += [each for each in turn.messages[len(turn.began.messages) :] if each is not turn.draft]
+        if for_session and turn.calls:
+            messages += _while_waiting(turn)
+    return messages
+
+
+def _while_waiting(turn: Turn) -> list[Message]:
+    waits = "Not done yet: this call waits for a person's decision. Do not make it again."
+    results: list[Message] = [
+        {"role": "tool", "tool_call_id": call.id, "tool_name": call.tool}
+        | {"content": call.ended.content if call.ended else waits}
+        for call in turn.calls
     ]
+    return [*results, {"role": "assistant", "sender": turn.agent, "content": WAITS}]
 
 
 def step_values(state: RunState) -> dict[str, Any]:

@@ -1,80 +1,55 @@
-"""A run in progress: its state, its lease on the journal, and all that the loop is handed."""
+"""A run in progress: its recorder, its team, and all else that the loop is handed."""
 
 import secrets
-import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json, to_jsonable_python
 
 from retinue.errors import ToolError
-from retinue.journal.events import ContextChanged, Event, TextStreamed
-from retinue.journal.store import Lease, Signal, Store
+from retinue.journal.events import ContextChanged, TextStreamed
+from retinue.journal.store import Lease, Store
 from retinue.run.core.agent_runtime import AgentRuntime
 from retinue.run.core.answers import Answers
+from retinue.run.core.edits import SMALL_BYTES, edits_between
 from retinue.run.core.executor import Executor
+from retinue.run.core.recorder import Recorder, Unstorable
 from retinue.run.core.state import RunState, Turn
 from retinue.run.core.team_runtime import TeamRuntime
 from retinue.tools.base import Context
-
-Listener = Callable[[Event], None]
 
 
 def random_id() -> str:
     return secrets.token_hex(8)
 
 
-@dataclass(eq=False)
-class Run:
-    team: TeamRuntime
-    store: Store
-    lease: Lease
-    state: RunState
-    deps: Any = None
-    listener: Listener | None = None
-    """Hears each event once it is stored."""
-    streams_text: bool = False
-    """Whether the listener also hears answers as they are written."""
-    executor: Executor = field(default_factory=Executor)
-    clock: Callable[[], float] = time.time
-    new_id: Callable[[], str] = random_id
-    guests: dict[str, AgentRuntime] = field(default_factory=dict)
-    """Agents from outside the team that a function handed off to."""
-    signals: list[Signal] = field(default_factory=list)
-    _unsaved: list[Event] = field(default_factory=list)
-    _variables: dict[str, Any] | None = None
+class Run(Recorder):
+    def __init__(
+        self, team: TeamRuntime, store: Store, lease: Lease, state: RunState, deps: Any = None
+    ) -> None:
+        super().__init__(store, lease, state, team.redactor)
+        self.team, self.deps = team, deps
+        self.streams_text = False
+        """Whether the listener also hears answers as they are written."""
+        self.executor = Executor()
+        self.new_id: Callable[[], str] = random_id
+        self.guests: dict[str, AgentRuntime] = {}
+        """Agents from outside the team that a function handed off to."""
+        self.unredacted_context: dict[str, Any] = {}
+        """What the caller gave. Tools see it whole in this process, though the journal does not."""
 
     @property
-    def id(self) -> str:
-        return self.lease.run_id
+    def is_pause_asked(self) -> bool:
+        """True from the commit that learns of a pause until the run has stopped."""
+        pauses = {signal.text or i for i, signal in enumerate(self.signals) if signal.kind != "message"}
+        return len(pauses) > self.state.signals_heeded["pause"]
 
-    def record(self, event: Event) -> None:
-        """Add an event to the state now, and to the journal at the next commit."""
-        event.seq, event.at = self.state.seq + 1, self.clock()
-        if self.state.workflow:
-            event.step = self.state.step_of(event)
-        self.state.apply(event)
-        self._unsaved.append(event)
-
-    async def commit(self, *, sync: bool = False) -> None:
-        """Called before anything that takes time or has an effect, so that a crash loses no work."""
-        events, self._unsaved = self._unsaved, []
-        if not events and not sync:
-            return
-        try:
-            self.signals = await self.store.append(self.lease, events, sync=sync)
-        except Exception:  # Without them, a later commit that succeeds would leave a gap.
-            self._unsaved = sorted(events + self._unsaved, key=lambda event: event.seq)
-            raise
-        if self.listener:
-            for event in events:
-                self.listener(event)
-
-    def has_signal_for(self, turn: Turn) -> bool:
-        """A person's signal waits until a delegate has answered."""
-        return len(self.signals) > self.state.signals_heeded and turn.parent is None
+    def message_for(self, turn: Turn) -> str | None:
+        """The next message that a person has sent to the run. It waits until a delegate has answered."""
+        unread = [signal.text for signal in self.signals if signal.kind == "message"]
+        del unread[: self.state.signals_heeded["message"]]
+        return unread[0] if unread and turn.parent is None else None
 
     def text_listener(self, turn: Turn) -> Callable[[str], None] | None:
         listener = self.listener
@@ -97,25 +72,26 @@ class Run:
         """A delegate, and anyone it hands off to, holds no more than those who asked."""
         return self.agent(turn).scopes.intersection(*(self._agent(name).scopes for name in turn.delegators))
 
-    @property
+    @cached_property
     def variables(self) -> dict[str, Any]:
         """The context variables as tools see them. `record_variables` journals what they change."""
-        if self._variables is None:
-            self._variables = to_jsonable_python(self.state.context)
-        return self._variables
+        self._recorded = self.state.context | self.unredacted_context
+        variables: dict[str, Any] = to_jsonable_python(self._recorded)
+        return variables
 
     def record_variables(self) -> None:
-        stored, live = self.state.context, self.variables
-        if live == stored:
+        live = self.variables
+        if live == (before := self._recorded):
             return
-        changed = {name: value for name, value in live.items() if name not in stored or stored[name] != value}
+        changed = {name: value for name, value in live.items() if name not in before or before[name] != value}
         try:
-            values = to_jsonable_python(changed)
-        except ValueError as error:
+            changed = to_jsonable_python(changed)
+            self.record(_change(before, changed, removed=[name for name in before if name not in live]))
+        except (ValueError, Unstorable) as error:
             live.clear()
-            live.update(to_jsonable_python(stored))
+            live.update(to_jsonable_python(before))
             raise ToolError(f"Context variables must be JSON; pass live objects in `deps`. {error}") from None
-        self.record(ContextChanged(values=values, removed=[name for name in stored if name not in live]))
+        self._recorded = {name: value for name, value in before.items() if name in live} | changed
 
     def context(self, turn: Turn | None = None, call_id: str = "") -> Context:
         started = self.state.started
@@ -124,3 +100,13 @@ class Run:
             context.agent, context.call_id = turn.agent, call_id
             context.scopes, context.delegators = self.scopes(turn), turn.delegators
         return context
+
+
+def _change(before: dict[str, Any], changed: dict[str, Any], removed: list[str]) -> ContextChanged:
+    event = ContextChanged(values={}, removed=removed)
+    for name, value in changed.items():
+        if name in before and len(to_json(value)) > SMALL_BYTES:
+            event.edits += edits_between(before[name], value, (name,))
+        else:
+            event.values[name] = value
+    return event

@@ -1,14 +1,43 @@
 """A run's state, as a fold over its events. Nothing else changes it, so a resumed run is the same run."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from retinue.journal import events as ev
 from retinue.models.base import Message
+from retinue.run.core.edits import edited
 from retinue.run.core.progress import Progress
-from retinue.run.core.sessions import Earlier
 from retinue.run.core.window import last_request_in
+
+MAX_NAME_COUNTED = 200
+
+
+@dataclass(slots=True)
+class Earlier:
+    """Where a session left off."""
+
+    messages: list[Message] = field(default_factory=list)
+    agent: str | None = None
+    context: dict[str, Any] = field(default_factory=dict)
+
+
+class Activity:
+    """Totals for each agent's use of each model and tool, by which runs are found and added up."""
+
+    def __init__(self) -> None:
+        self._totals: dict[tuple[str, str, str], list[Any]] = {}
+
+    def add(self, kind: str, agent: str, name: str, *amounts: float | None) -> None:
+        """Count one call. The amounts are the columns of `ACTIVITY` from `failures` on."""
+        totals = self._totals.setdefault((kind, agent, name[:MAX_NAME_COUNTED]), [0, 0, 0, 0, None])
+        for index, amount in enumerate((1, *amounts)):
+            if amount is not None:
+                totals[index] = (totals[index] or 0) + amount
+
+    def rows(self) -> list[list[Any]]:
+        return [[*key, *totals] for key, totals in self._totals.items()]
 
 
 @dataclass(slots=True)
@@ -20,6 +49,7 @@ class CallState:
     waiting: ev.CallWaiting | None = None
     """The last question put to a person about this call; `decision` answers it."""
     decision: ev.CallDecided | None = None
+    times_asked: int = 0
     ended: ev.CallEnded | None = None
 
 
@@ -114,22 +144,30 @@ class StepState:
 class RunState:
     def __init__(self, started: ev.RunStarted, earlier: Earlier) -> None:
         self.started = started
-        self.history = earlier.messages + started.history
-        self.last_agent = earlier.agent
-        """Who held the session before this run."""
+        self.begin_from(earlier)
+        self.has_joined = self.may_share_edits = False
         self.definition = started.definition
-        self.context = earlier.context | started.context
+        self.activity = Activity()
+        self.signals_heeded: Counter[str] = Counter()
         self.turns: dict[str, Turn] = {}
         self.calls: dict[str, CallState] = {}
         self.workflow: dict[str, StepState] = {}
         """A workflow's steps, by id."""
         self.flow_ended: ev.FlowEnded | None = None
         self.stopped: ev.RunStopped | None = None
-        self.seq = self.steps = self.input_tokens = self.output_tokens = self.signals_heeded = 0
+        self.seq = self.steps = self.input_tokens = self.output_tokens = 0
         self.cost: float | None = None
         self.unpriced = 0
         self.seconds = 0.0
         self._working_since: float | None = None
+
+    def begin_from(self, earlier: Earlier) -> None:
+        self.history = earlier.messages + self.started.history
+        self.last_agent = earlier.agent
+        """Who held the session before this run."""
+        self.context = earlier.context | self.started.context
+        self.shared_context = earlier.context
+        """The session's context, as this run last knew it."""
 
     @property
     def is_finished(self) -> bool:
@@ -138,6 +176,8 @@ class RunState:
     @property
     def pending(self) -> list[ev.CallWaiting]:
         """What a person has yet to decide."""
+        if self.is_finished:
+            return []
         return [call.waiting for call in self.calls.values() if call.waiting and not call.decision]
 
     @property
@@ -174,13 +214,20 @@ class RunState:
             case ev.CallEnded():
                 call = self._call(event.call, event.tool, {})
                 call.ended, call.waiting = event, None
+                self.activity.add("tool", event.agent, event.tool, event.outcome != "ok")
                 self._ended(self.turns[event.turn], event)
             case ev.CallWaiting():
-                call = self._call(event.call, event.tool, event.arguments)
+                call = self._call(event.call_id, event.tool, event.arguments)
                 call.waiting, call.decision = event, None
+                call.times_asked += 1
             case ev.CallDecided():
                 self.calls[event.call].decision = event
+            case ev.SessionJoined():
+                self.has_joined = True
+                self.context = edited(self.context, event.edits)
+                self.shared_context = edited(self.shared_context, event.edits)
             case ev.TurnBegan():
+                self.has_joined = True  # in format 1, without an event of its own
                 history = self.history if event.sees_history else []
                 parent = None if event.parent is None else self.turns[event.parent]
                 turn = Turn(event, event.agent, [*event.messages], history, parent, [event.agent])
@@ -202,9 +249,8 @@ class RunState:
                 if event.source == "person":
                     turn.progress.restart()
             case ev.ContextChanged():
-                self.context = {
-                    k: v for k, v in self.context.items() if k not in event.removed
-                } | event.values
+                kept = {name: value for name, value in self.context.items() if name not in event.removed}
+                self.context = edited(kept | event.values, event.edits)
             case ev.StepBegan():
                 replaced = self.workflow.get(event.step)
                 used_up = replaced.attempts_used_up + 1 if replaced else 0
@@ -216,11 +262,12 @@ class RunState:
             case ev.MemorySummarised() | ev.ModelBilled():
                 self._spent(event)
             case ev.SignalHeeded():
-                self.signals_heeded += 1
+                self.signals_heeded[event.signal] += 1
             case ev.RunResumed():
                 self.stopped, self.definition = None, event.definition or self.definition
             case ev.RunStopped():
                 self.stopped = event
+                self.shared_context = self.context if event.messages else self.shared_context
 
     def _call(self, call_id: str, tool: str, arguments: dict[str, Any]) -> CallState:
         """A call that a tool makes is first heard of when it reaches the gate."""
@@ -229,6 +276,8 @@ class RunState:
         return self.calls[call_id]
 
     def _spent(self, event: ev.ModelReplied | ev.ModelBilled | ev.MemorySummarised) -> None:
+        model = getattr(event, "model", "")
+        self.activity.add("model", event.agent, model, 0, event.input_tokens, event.output_tokens, event.cost)
         self.input_tokens += event.input_tokens
         self.output_tokens += event.output_tokens
         if event.cost is not None:

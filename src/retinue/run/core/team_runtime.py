@@ -1,8 +1,6 @@
 """What all runs of one team share: its agents, hooks and capabilities."""
 
 import asyncio
-import os
-import re
 import threading
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterable
@@ -11,14 +9,12 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from retinue.config.schema import TeamConfig
-from retinue.config.secrets import is_worth_redacting
-from retinue.models.presets import PRESETS
 from retinue.run.core.agent_runtime import AgentRuntime
 from retinue.run.core.capability import Capability
 from retinue.run.core.halt import Failure
 from retinue.run.core.hooks import ResolvedHooks
 from retinue.run.core.output import OutputShape
-from retinue.tools.base import Content
+from retinue.run.core.redaction import Redactor
 
 POLL_SECONDS = 0.005
 TYPES_REMEMBERED = 1000
@@ -32,8 +28,8 @@ class TeamRuntime:
         self.agents = {agent.name: AgentRuntime(agent, config) for agent in config.agents}
         self.hooks = ResolvedHooks(config.hooks)
         self.capabilities = list(capabilities)
-        longest_first = sorted({*secrets, *_vendor_keys()}, key=len, reverse=True)
-        self._secrets = re.compile("|".join(map(re.escape, longest_first))) if longest_first else None
+        self.redactor = Redactor(secrets)
+        self.scrub = self.redactor.text
         self.asked_types: OrderedDict[str, OutputShape] = OrderedDict()
         """By run, what `output=` asked for. The journal can keep only its JSON Schema."""
         self._users: set[object] = set()
@@ -54,17 +50,6 @@ class TeamRuntime:
         if len(self.asked_types) > TYPES_REMEMBERED:
             self.asked_types.popitem(last=False)
         return shape.schema
-
-    def scrub_content(self, content: Content) -> Content:
-        if isinstance(content, str):
-            return self.scrub(content)
-        return [part | {"text": self.scrub(part["text"])} if "text" in part else part for part in content]
-
-    def scrub(self, text: str) -> str:
-        """Text from outside, made fit for a prompt and the journal: no secrets, and valid Unicode."""
-        if not text.isascii():
-            text = text.encode(errors="replace").decode()
-        return self._secrets.sub("[secret]", text) if self._secrets else text
 
     @asynccontextmanager
     async def at_work(self, *, with_models: bool = True) -> AsyncIterator[None]:
@@ -106,9 +91,3 @@ class TeamRuntime:
                 await capability.open()
                 opening.push_async_callback(capability.aclose)
             return opening.pop_all()
-
-
-def _vendor_keys() -> Iterable[str]:
-    """A model may take its key from the environment, where no team file names it."""
-    keys = (os.environ.get(preset.key_variable or "", "").strip() for preset in PRESETS.values())
-    return filter(is_worth_redacting, keys)

@@ -82,7 +82,6 @@ class ModelPlayer:
                 return
 
     async def _run(self, move: Move) -> None:
-        from retinue.run.runner import stop
 
         dialogue = move.dialogue
         goal = dialogue.goal or {}
@@ -100,13 +99,13 @@ class ModelPlayer:
                 await _until_moved(run, move)
         except Halt as halt:
             reason = halt.reason or "A move cannot wait for a person."
-            await stop(run, "failed", error=reason)
+            await run.stop("failed", error=reason)
             raise RetinueError(reason) from None
         except BaseException as error:
-            await stop(run, "failed", error=str(error) or "It ran out of time, or its agent stopped.")
+            await run.stop("failed", error=str(error) or "It ran out of time, or its agent stopped.")
             raise
         said = dialogue.messages[-1].performative if move.is_made else ""
-        await stop(run, "completed", answer=Answered(agent=dialogue.peer.name, text=said))
+        await run.stop("completed", answer=Answered(agent=dialogue.peer.name, text=said))
 
 
 async def _until_moved(run: Run, move: Move) -> None:

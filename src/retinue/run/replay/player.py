@@ -8,7 +8,7 @@ from typing import Any
 from retinue.config.schema.agent import DELEGATION_PREFIX, HANDOFF_PREFIX, PERSON_TOOL
 from retinue.errors import RetinueError
 from retinue.journal import events as ev
-from retinue.journal.store import Signal, Store
+from retinue.journal.store import Signal
 from retinue.models.base import Call, Message, Reply, Request
 from retinue.run.core.approval import decide
 from retinue.run.core.capability import Capability
@@ -122,19 +122,19 @@ class Player(Capability, Executor):
             result.content, result.outcome = recorded.content, recorded.outcome
             result.handoff, result.load, result.retry = recorded.handoff, recorded.load, recorded.retry
 
-    async def goes_on(self, store: Store, result: Result) -> bool:
-        """Whether the recorded run was resumed from here, after a decision or a workflow's failed step."""
+    def may_go_on(self, result: Result) -> bool:
+        """Whether the recorded run may have been resumed here, after a decision or a failed step."""
         if result.pending:
-            return await self._decide(store, result)
+            return True
         self._failed_passes += 1
         return result.status == "failed" and self._failed_passes <= self._recording.failed_passes
 
-    async def _decide(self, store: Store, result: Result) -> bool:
+    async def decide(self, run: Run) -> bool:
         """Decide as the person did. False where the recording itself ends in waiting."""
         decided = False
-        for asked in result.pending:
-            if (decision := self._recording.decisions.get(asked.call)) is None:
-                recorded = self._recording.state.calls.get(asked.call)
+        for asked in run.state.pending:
+            if (decision := self._recording.decisions.get(asked.call_id)) is None:
+                recorded = self._recording.state.calls.get(asked.call_id)
                 if recorded is None or recorded.ended is None:
                     continue
                 self._departures.note_call(
@@ -142,8 +142,7 @@ class Player(Capability, Executor):
                 )
                 decision = ev.CallDecided(call=asked.call, approved=True)
             await decide(
-                store,
-                result.run_id,
+                run,
                 call=asked.call,
                 approved=decision.approved,
                 result=decision.result,

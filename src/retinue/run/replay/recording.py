@@ -1,13 +1,13 @@
 """A stored run, indexed by what was asked and what came back."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
 from retinue.journal import events as ev
 from retinue.models.base import Message
-from retinue.run.core.state import fold
+from retinue.run.core.state import Earlier, fold
 
 
 @dataclass(slots=True)
@@ -25,8 +25,8 @@ class Step:
 
 
 class Recording:
-    def __init__(self, events: list[ev.Event]) -> None:
-        self.state = fold(events[:1])
+    def __init__(self, events: list[ev.Event], earlier: Earlier | None = None) -> None:
+        self.state = fold(events[:1], earlier)
         self.steps: dict[str, list[Step]] = defaultdict(list)
         self.arguments: dict[str, dict[str, Any]] = {}
         self.decisions: dict[str, ev.CallDecided] = {}
@@ -68,4 +68,6 @@ class Recording:
             case ev.CallDecided():
                 self.decisions[event.call] = event
             case ev.CallEnded() if isinstance(previous, ev.ContextChanged):
-                self.context_changes[event.call.partition(".")[0]].append(previous)
+                whole = {path[0]: self.state.context[path[0]] for _, path, _ in previous.edits}
+                change = replace(previous, values=previous.values | whole)
+                self.context_changes[event.call.partition(".")[0]].append(change)

@@ -17,9 +17,12 @@ from retinue.errors import RetinueError
 from retinue.journal.events import CallEnded, Event, ModelReplied, RunResumed, RunStopped
 from retinue.journal.postgres import PostgresStore
 from retinue.journal.store import Lease
+from retinue.run.blocking import run_until_signalled
 from retinue.run.core.run import Run
+from retinue.run.core.sessions import read_state
 from retinue.run.core.state import RunState
-from retinue.run.runner import Runner, read_state
+from retinue.run.runner import Runner
+from retinue.run.service import RunService
 
 DEATHS_OF_A_SUSPECT = 2
 MAX_DEATHS = 5
@@ -72,14 +75,13 @@ async def _drive(url: str, definition: dict[str, Any], run_id: str, epoch: int) 
     async with aclosing(PostgresStore(url, patience=math.inf)) as store:
         runner = Runner(restore_team(definition), store)
         run = Run(runner.team, store, Lease(run_id, epoch), await read_state(store, run_id))
-        await runner.drive(run, if_cancelled="queued")
+        await RunService(store).local.drive(runner, run, if_cancelled="queued")
 
 
 def _main() -> None:
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         with suppress(KeyboardInterrupt):
-            asyncio.run(_drive(*json.load(sys.stdin)))
+            run_until_signalled(_drive(*json.load(sys.stdin)))
     except RetinueError as error:  # no death, so the run is tried again unless it has failed
         print(error, file=sys.stderr)
 

@@ -12,7 +12,8 @@ from retinue.config.load import LoadedTeam, restore_team
 from retinue.config.variables import escape
 from retinue.errors import InputError
 from retinue.journal.store import Store
-from retinue.run.runner import DEFINITIONS, Runner
+from retinue.run.runner import Runner
+from retinue.run.stored import DEFINITIONS
 
 MAX_TEAMS_KEPT_OPEN = 8
 

@@ -15,14 +15,16 @@ from retinue.journal.postgres_backlog import Backlog
 from retinue.journal.store import JournalUnavailable, Lease, LeaseLost, RunHeld
 from retinue.queue.jetstream import Job, WorkQueue
 from retinue.queue.notifications import Reporter
+from retinue.run.backends.local import LocalBackend
+from retinue.run.backends.queue import STREAMED
+from retinue.run.core.recorder import Recorder
 from retinue.run.core.run import Run
-from retinue.run.dispatch import STREAMED
-from retinue.run.runner import read_state, state_of, stop
+from retinue.run.core.sessions import read_state, state_of
+from retinue.run.runner import Runner
 from retinue.run.workers import poison_runs
 from retinue.run.workers.teams import Teams
 
 HAND_BACK_SECONDS = 3
-CANCEL_SECONDS = 1
 RUNS_PER_SWEEP = 200
 
 logger = logging.getLogger("retinue.worker")
@@ -43,6 +45,7 @@ class Worker:
         self.queue = WorkQueue(config.broker, config.name)
         self.concurrency = config.broker.concurrency
         self._backlog = Backlog(self.store, config.name)
+        self._local = LocalBackend(self.store, lambda: math.inf)
         self._teams = Teams(loaded, self.store)
         self._slots = asyncio.Semaphore(self.concurrency)
         self._alone = asyncio.Semaphore(poison_runs.MAX_ALONE_AT_ONCE)
@@ -62,10 +65,7 @@ class Worker:
             asyncio.create_task(self._take_jobs()),
             asyncio.create_task(self._repeat(self._sweep, self._pause)),
         ]
-        self._upkeep = [
-            asyncio.create_task(self._repeat(self._keep_jobs, self._pause)),
-            asyncio.create_task(self._repeat(self._drop_cancelled, CANCEL_SECONDS)),
-        ]
+        self._upkeep = [asyncio.create_task(self._repeat(self._keep_jobs, self._pause))]
         return self
 
     async def drain(self) -> None:
@@ -104,12 +104,6 @@ class Worker:
         for job, _ in list(self._at_work.values()):
             await job.keep()
 
-    async def _drop_cancelled(self) -> None:
-        """Their writes are refused already, but a model or a tool may still be at work for them."""
-        for run_id in await self._backlog.cancelled(list(self._at_work)) if self._at_work else []:
-            if run_id in self._at_work and not (task := self._at_work[run_id][1]).cancelling():
-                task.cancel()
-
     async def _sweep(self) -> None:
         """Queue the oldest runs that nobody has. Their jobs may never have been sent, or have been lost."""
         await self.queue.repair()
@@ -143,8 +137,10 @@ class Worker:
         reporter = Reporter(self.queue, lease.run_id)
         try:
             events = await self.store.events(lease.run_id)
-            run = Run(self._teams.own.team, self.store, lease, await state_of(self.store, events))
-            run.listener, run.streams_text = reporter, STREAMED in run.state.started.labels
+            run = Recorder(
+                self.store, lease, await state_of(self.store, events), self._teams.own.team.redactor
+            )
+            run.listener = reporter
             run.record(RunResumed())
             await run.commit()  # from here on, the death of this process counts against the run
             await self._attempt(run, poison_runs.count_deaths(events))
@@ -159,24 +155,30 @@ class Worker:
         if next_turn := await self._backlog.next_turn(run.state.started):
             await self.queue.put(next_turn)
 
-    async def _attempt(self, run: Run, deaths: int) -> None:
+    async def _attempt(self, run: Recorder, deaths: int) -> None:
         key = run.state.definition or ""
         try:
             if deaths >= poison_runs.MAX_DEATHS:
-                await stop(run, "failed", error=poison_runs.cause_of_death(run.state, deaths))
+                await run.stop("failed", error=poison_runs.cause_of_death(run.state, deaths))
             elif deaths >= poison_runs.DEATHS_OF_A_SUSPECT:
                 await self._attempt_alone(run, key, deaths)
             else:
-                runner = await self._teams.runner(key)
-                run.team = runner.team
-                await runner.drive(run, if_cancelled="queued")
+                await self._drive(run, await self._teams.runner(key))
         except (LeaseLost, JournalUnavailable):
             raise
         except RetinueError as error:
             if run.state.stopped is None:
-                await stop(run, "failed", error=f"The worker cannot set up the run's team. {error}")
+                await run.stop("failed", error=f"The worker cannot set up the run's team. {error}")
 
-    async def _attempt_alone(self, run: Run, key: str, deaths: int) -> None:
+    async def _drive(self, taken: Recorder, runner: Runner) -> None:
+        runner.check_can_resume(taken.state)
+        run = Run(runner.team, self.store, taken.lease, taken.state)
+        run.listener, run.streams_text = taken.listener, STREAMED in run.state.started.labels
+        await runner.note_differences(run)
+        if (await self._local.drive(runner, run, if_cancelled="queued")).status == "cancelled":
+            taken.state = await read_state(self.store, run.id)
+
+    async def _attempt_alone(self, run: Recorder, key: str, deaths: int) -> None:
         async with self._alone:
             logger.warning("Run %s was with %d workers that died, so it runs alone.", run.id, deaths)
             exit_status = await poison_runs.drive_alone(
@@ -184,5 +186,5 @@ class Worker:
             )
         run.state = await read_state(self.store, run.id)
         if run.state.stopped is None and exit_status:
-            await stop(run, "failed", error=poison_runs.cause_of_death(run.state, deaths, exit_status))
+            await run.stop("failed", error=poison_runs.cause_of_death(run.state, deaths, exit_status))
         await self.store.release(run.lease)

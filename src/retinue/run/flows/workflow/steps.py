@@ -91,7 +91,7 @@ class Workflow:
             return turn
 
         async def work(attempt: Attempt) -> Any:
-            message = {"role": "user", "content": run.team.scrub_content(content) or "Begin."}
+            message = {"role": "user", "content": content or "Begin."}
             turn = shaped(self._turn(attempt, agent, messages=[message], sees_history=history))
             try:
                 return (await take_turn(run, turn)).value

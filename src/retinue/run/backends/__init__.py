@@ -1,0 +1,1 @@
+"""Where runs are worked on: in this process, or by workers that take them from a queue."""

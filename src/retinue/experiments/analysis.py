@@ -209,7 +209,9 @@ def _total(spent: list[Spent]) -> Spent | None:
     if not spent:
         return None
     costs = [each.cost for each in spent if each.cost is not None]
-    return Spent(tokens=sum(each.tokens for each in spent), cost=math.fsum(costs) if costs else None)
+    return Spent(
+        tokens=sum(each.tokens for each in spent), cost=math.fsum(costs) if len(costs) == len(spent) else None
+    )
 
 
 def _agreement(metric: str, pairs: list[tuple[bool, bool]]) -> Agreement:

@@ -52,7 +52,7 @@ class Allowance:
             self.cost -= already.cost or 0
         self.tokens += usage.input_tokens + usage.output_tokens
         self.cost += usage.cost or 0
-        self.has_unpriced_runs |= usage.cost is None and usage.steps > 0
+        self.has_unpriced_runs |= usage.unpriced > 0 or (usage.cost is None and usage.steps > 0)
 
     def _check_budget(self) -> None:
         budget = self._budget

@@ -83,7 +83,7 @@ class Trial:
         return {
             "failed": float(self.failure is not None),
             "tokens": sum(usage.input_tokens + usage.output_tokens for usage in used),
-            "cost": sum(costs) if costs else None,
+            "cost": sum(costs) if costs and not any(usage.unpriced for usage in used) else None,
             "seconds": sum(usage.seconds for usage in used),
             "steps": sum(usage.steps for usage in used),
             "refused_calls": sum(call["outcome"] in ("refused", "denied") for call in self.calls),

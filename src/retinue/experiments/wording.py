@@ -74,7 +74,7 @@ def asides(findings: Findings) -> list[str]:
     """What is measured beside the variants: the judges, and the simulated user."""
     lines = list(map(_agreement, findings.agreement))
     if spent := [variant.simulator for variant in findings.variants if variant.simulator]:
-        cost = sum(each.cost or 0 for each in spent)
+        cost = 0 if any(each.cost is None for each in spent) else sum(each.cost or 0 for each in spent)
         amounts = counted(sum(each.tokens for each in spent), "token") + f" and ${number(cost)}" * bool(cost)
         lines.append(f"The simulated user took {amounts}, which no variant's figures include.")
     return lines

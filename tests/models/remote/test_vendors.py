@@ -238,6 +238,15 @@ async def test_cache_writes_have_their_own_price(server):
     assert result.usage.cost == pytest.approx(float(due.total_price))
 
 
+@pytest.mark.parametrize("kind", ["web_search_call", "file_search_call"])
+async def test_the_servers_own_searches_are_charged(server, kind):
+    plain = response(usage={"input_tokens": 10, "output_tokens": 1})
+    searched = plain | {"output": [{"type": kind}, *plain["output"]]}
+    llm = team_llm(server, plain, searched, preset="openai", api_key="a-test-key", model="gpt-5.6-sol")
+    team = Team(agents=[Agent(name="a")], llm=llm, limits={"cost": 1})
+    assert (await team.run("Hi")).usage.cost < (await team.run("Hi")).usage.cost
+
+
 async def test_a_failed_run_counts_what_it_was_billed(server):
     filtered = whole("Ha", finish="content_filter", usage=(1000, 5))
     llm = team_llm(server, filtered, price={"input": 1, "output": 0})

@@ -12,6 +12,7 @@ from retinue.models.wire.refusals import reported
 from retinue.models.wire.usage import read_openai_usage
 
 Item = dict[str, Any]
+_BILLED_BY_USE = {"web_search_call": "web_searches", "file_search_call": "storage_searches"}
 
 
 def body(request: Request, history: list[Message], endpoint: Endpoint, aliases: Aliases) -> dict[str, Any]:
@@ -118,8 +119,9 @@ class Reader:
             self._take_text([item for item in items if item["type"] == "message"])
         for item in items:
             self._take(item)
-        if searches := sum(item["type"] == "web_search_call" for item in items):
-            draft.reply.billing["web_searches"] = searches
+        for kind, unit in _BILLED_BY_USE.items():
+            if uses := sum(item["type"] == kind for item in items):
+                draft.reply.billing[unit] = uses
         status = body.get("status") or "completed"
         if status == "incomplete":
             reason = (body.get("incomplete_details") or {}).get("reason") or "length"

@@ -10,8 +10,8 @@ from retinue import Context
 sys.modules.setdefault("litellm", SimpleNamespace(completion=None))
 sys.path.append(os.environ["TAU_BENCH"])
 
-from tau_bench.envs.airline import MockAirlineDomainEnv
-from tau_bench.types import RESPOND_ACTION_NAME, Action
+from tau_bench.envs.airline import MockAirlineDomainEnv  # noqa: E402
+from tau_bench.types import RESPOND_ACTION_NAME, Action  # noqa: E402
 
 MAX_REPLIES = 30
 """τ-bench gives 0 to a conversation that is not over by then."""

@@ -14,6 +14,8 @@ from retinue.journal.events import RunStarted, RunStopped
 from retinue.journal.open import open_store
 from retinue.journal.store import Lease
 from retinue.testing import ScriptedModel, call
+from tests.experiments.conftest import Lab
+from tests.support import retinue
 from tests.support import ROOT, retinue, write_team
 from tests.support.dialogues import haggle
 
@@ -276,3 +278,22 @@ def test_a_workflow_is_shown_by_step_and_item(page, console, run, model_server):
         [re.compile("Item 1.*first.*x!.*second.*x!!"), re.compile("Item 2.*bold</b>!!")]
     )
     expect(page.locator("#made")).to_have_count(0)
+
+
+def test_a_report_fits_the_screen_with_all_its_figures(page, model_server):
+    lab = Lab(model_server)
+    variants = {f"a-variant-with-a-long-name-{count}": lab.saying("yes " * 40 * count) for count in range(4)}
+    retinue(
+        "experiment", lab.file(variants=variants, repeats=2, require={"contains": 0.5}), "--html", "r.html"
+    )
+    page.set_content(Path("r.html").read_text("utf-8"))
+    expect(page.locator(".forest .pill.better")).to_have_count(3)
+    past_the_edge = """[...document.querySelectorAll("td, td .pill, tbody th")].filter(
+        (cell) => cell.getBoundingClientRect().right > cell.closest(".card").getBoundingClientRect().right
+    ).length"""
+    for width in (390, 768, 930, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert (page.evaluate(past_the_edge), page.evaluate("document.documentElement.scrollWidth")) == (
+            0,
+            width,
+        )

@@ -15,7 +15,6 @@ from retinue.journal.open import open_store
 from retinue.journal.store import Lease
 from retinue.testing import ScriptedModel, call
 from tests.experiments.conftest import Lab
-from tests.support import retinue
 from tests.support import ROOT, retinue, write_team
 from tests.support.dialogues import haggle
 

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 from uuid import UUID
 
 from retinue.config.load import LoadedTeam, build_team, load_team
+from retinue.config.schema.team import TeamKeywords
 from retinue.errors import InputError
-from retinue.journal.events import CallWaiting, Event, Noted, Status
+from retinue.journal.events import CallWaiting, Event, Noted, RunStopped, Status
 from retinue.journal.store import Rating, RunFilter, RunSummary
 from retinue.models.base import Message
 from retinue.run.blocking import run_blocking
 from retinue.run.core.admission import as_name
-from retinue.run.core.result import Result, RunFailed
+from retinue.run.core.result import Output, OutputType, Result, RunFailed
 from retinue.run.runner import DEPS_MISSING, Runner
 from retinue.run.service import RunService
 from retinue.run.statuses import CAN_BE
@@ -50,7 +51,7 @@ class Team:
     Inside `async with team:` they stay up between runs.
     """
 
-    def __init__(self, **keys: Any) -> None:
+    def __init__(self, **keys: Unpack[TeamKeywords]) -> None:
         self._set_up(build_team(**keys))
 
     @classmethod
@@ -73,19 +74,32 @@ class Team:
     def name(self) -> str:
         return self._runner.config.name
 
-    async def run(self, input: Content = "", *, output: Any = None, **keys: Unpack[RunKeys]) -> Result:
-        """Work until there is an answer or a person is needed. Raises `RunFailed` otherwise."""
+    async def run(
+        self, input: Content = "", *, output: OutputType[Output] = None, **keys: Unpack[RunKeys]
+    ) -> Result[Output]:
+        """Work until there is an answer or a person is needed. Raises `RunFailed` otherwise.
+
+        `output` is the type that the answer must have: a pydantic model, or any type that pydantic knows.
+        """
         return _unless_failed(await self._service.run(input, output=output, **_checked(keys)))
 
-    def run_sync(self, input: Content = "", *, output: Any = None, **keys: Unpack[RunKeys]) -> Result:
+    def run_sync(
+        self, input: Content = "", *, output: OutputType[Output] = None, **keys: Unpack[RunKeys]
+    ) -> Result[Output]:
         """As `run`, from code that is not async."""
         return run_blocking(self.run(input, output=output, **keys))
 
     def stream(
-        self, input: Content = "", *, output: Any = None, resume: str | None = None, **keys: Unpack[RunKeys]
+        self,
+        input: Content = "",
+        *,
+        output: OutputType[Any] = None,
+        resume: str | None = None,
+        **keys: Unpack[RunKeys],
     ) -> AsyncIterator[Event]:
-        """Each event as it happens, ending in `RunStopped`. Closing the stream early interrupts the run.
+        """Each event as it happens, ending in a `RunStopped` whose `result` has the typed answer.
 
+        Closing the stream early interrupts the run.
         With `resume`, a run's id, that run goes on, and only `deps` and `output` apply.
         """
         if resume is None:
@@ -94,7 +108,9 @@ class Team:
             raise InputError("A resumed run has its input already. Give `resume` only `deps` and `output`.")
         return _streamed(partial(self._service.resume, resume, deps=keys.get("deps"), output=output))
 
-    async def start(self, input: Content = "", *, output: Any = None, **keys: Unpack[RunKeys]) -> str:
+    async def start(
+        self, input: Content = "", *, output: OutputType[Any] = None, **keys: Unpack[RunKeys]
+    ) -> str:
         """Store a new run and return its id. It works in this event loop, or on workers with a `broker`."""
         return await self._service.start(input, output=output, streams_text=True, **_checked(keys))
 
@@ -104,12 +120,14 @@ class Team:
             async for event in events:
                 yield event
 
-    async def result(self, run_id: str, *, output: Any = None) -> Result:
+    async def result(self, run_id: str, *, output: OutputType[Output] = None) -> Result[Output]:
         """Wait until a run stops, and return it with whatever status it has."""
         self._runner.team.ask_for_type(run_id, output)
         return await self._service.result(run_id)
 
-    async def resume(self, run_id: str, *, deps: Any = None, output: Any = None) -> Result:
+    async def resume(
+        self, run_id: str, *, deps: Any = None, output: OutputType[Output] = None
+    ) -> Result[Output]:
         """Continue a run that waits, failed or was interrupted. No finished call is repeated."""
         resumed = await self._service.resume(run_id, deps=deps, output=output, listener=_warn_of_differences)
         return _unless_failed(resumed)
@@ -195,6 +213,9 @@ async def _streamed(work: Callable[..., Awaitable[Result]]) -> AsyncIterator[Eve
     try:
         while event := await events.get():
             _warn_of_differences(event)
+            if isinstance(event, RunStopped) and event.status != "queued":
+                await asyncio.wait([working])
+                event.result = None if working.exception() else working.result()
             yield event
         _unless_failed(await working)
     finally:

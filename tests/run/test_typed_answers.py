@@ -229,3 +229,16 @@ async def test_a_typed_answer_streams_from_an_agent_with_tools_and_a_call_does_n
     pieces = [event.text for event in events if event.type == "text_streamed"]
     assert [event.content for event in events if event.type == "call_ended"] == ["found"]
     assert "".join(pieces) == CITY and len(pieces) > 3
+
+
+async def test_a_stream_ends_with_the_typed_object_and_its_event_stays_json():
+    *_, last = [event async for event in team(BILL).stream("Go", output=Bill)]
+    assert last.result.output == Bill(amount=5)
+    assert json.loads(json.dumps(last.to_dict()))["output"] == {"amount": 500}
+
+
+async def test_a_started_run_gives_its_type_to_result():
+    async with team(BILL) as biller:
+        run_id = await biller.start("Go", output=Bill)
+        assert (await biller.result(run_id)).output.amount == 500
+    assert (await team().result(run_id, output=Bill)).output.amount == 500

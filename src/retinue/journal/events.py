@@ -341,6 +341,12 @@ class RunStopped(Event, tag="run_stopped"):
     activity: list[list[Any]] = field(default_factory=list)
     """Totals for each agent's use of a model or tool: rows with the columns in `ACTIVITY`."""
 
+    __slots__ = ("result",)  # Outside `vars`, so that it is never stored.
+
+    def __post_init__(self) -> None:
+        self.result: Any = None
+        """At the end of `Team.stream`, the run's `Result`, whose `output` has the user's type."""
+
 
 ACTIVITY = ("kind", "agent", "name", "calls", "failures", "input_tokens", "output_tokens", "cost")
 """`kind` is `model` or `tool`. A tool's failures are its errors, refusals and denials."""

@@ -153,7 +153,7 @@ def may_become_calls(start: str, tools: Collection[str]) -> bool:
         value = from_json(start[opening.end() if opening else 0 :], allow_partial=True)
     except ValueError:
         return True
-    item = next(map(_unwrapped, _listed(value)), {})
+    item: Any = next(map(_unwrapped, _listed(value)), {})
     if not isinstance(item, dict) or not item.keys() <= _CALL_KEYS:
         return False
     return "name" not in item or str(item["name"]) in tools

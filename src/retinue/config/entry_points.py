@@ -32,7 +32,8 @@ class Group:
             return self.built_in[name]
         points = [point for point in self._installed() if point.name == name]
         if not points:
-            remedy = suggest(name, self.names(), "Or install the package that provides it.")
+            installed = sorted({point.name for point in self._installed()})
+            remedy = suggest(name, installed, "For a new one, install the package that provides it.")
             raise InputError(f"There is no {self.noun} '{name[:200]}'. {remedy}")
         if len({point.value for point in points}) > 1:
             packages = " and ".join(sorted(point.dist.name for point in points))

@@ -49,7 +49,8 @@ class Conversation:
         runs = await self.store.runs(where, limit=100_000)
         costs = [run.cost for run in runs if run.cost is not None]
         tokens = sum(run.input_tokens + run.output_tokens for run in runs)
-        return Spent(tokens=tokens, cost=sum(costs) if costs else None)
+        is_known = costs and not any(run.unpriced for run in runs)
+        return Spent(tokens=tokens, cost=sum(costs) if is_known else None)
 
     async def _simulate(self) -> None:
         while len(self.results) < self.max_turns:

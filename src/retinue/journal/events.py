@@ -348,5 +348,5 @@ class RunStopped(Event, tag="run_stopped"):
         """At the end of `Team.stream`, the run's `Result`, whose `output` has the user's type."""
 
 
-ACTIVITY = ("kind", "agent", "name", "calls", "failures", "input_tokens", "output_tokens", "cost")
+ACTIVITY = ("kind", "agent", "name", "calls", "failures", "input_tokens", "output_tokens", "cost", "unpriced")
 """`kind` is `model` or `tool`. A tool's failures are its errors, refusals and denials."""

@@ -43,7 +43,8 @@ CREATE TABLE records (
 # jsonb cannot hold NUL, and no name that is read here has one.
 _FORMAT_2 = r"""
 ALTER TABLE runs DROP lane, ADD "user" text,
-    ADD feedback text, ADD feedback_note text NOT NULL DEFAULT '', ADD expected text;
+    ADD feedback text, ADD feedback_note text NOT NULL DEFAULT '', ADD expected text,
+    ADD unpriced bigint NOT NULL DEFAULT 0;
 DROP FUNCTION lane_of;
 CREATE FUNCTION lane_of(team text, session text, caller text, end_user text) RETURNS text IMMUTABLE
     RETURN md5(quote_literal(team) || ' ' || quote_literal(session) || ' ' || quote_nullable(caller)
@@ -62,7 +63,7 @@ SELECT lane_of(team, session, caller, NULL), number, (SELECT max(seq) FROM event
 FROM runs WHERE session IS NOT NULL AND status = 'completed' ORDER BY number;
 CREATE TABLE activity (
     run bigint, kind text, agent text, name text, calls bigint NOT NULL, failures bigint NOT NULL,
-    input_tokens bigint NOT NULL, output_tokens bigint NOT NULL, cost float8,
+    input_tokens bigint NOT NULL, output_tokens bigint NOT NULL, cost float8, unpriced bigint NOT NULL,
     PRIMARY KEY (run, kind, agent, name)
 );
 INSERT INTO activity
@@ -70,11 +71,14 @@ SELECT run, CASE type WHEN 'call_ended' THEN 'tool' ELSE 'model' END, e->>'agent
        left(coalesce(e->>'tool', e->>'model', ''), 200),
        count(*), count(*) FILTER (WHERE e->>'outcome' <> 'ok'),
        coalesce(sum((e->'input_tokens')::bigint), 0), coalesce(sum((e->'output_tokens')::bigint), 0),
-       sum((e->>'cost')::float8)
+       sum((e->>'cost')::float8), count(*) FILTER (WHERE type <> 'call_ended' AND e->>'cost' IS NULL)
 FROM (
     SELECT run, type, replace(data, '\u0000', '\u0020')::jsonb AS e FROM events
     WHERE type IN ('call_ended', 'model_replied', 'memory_summarised')
 ) counted GROUP BY 1, 2, 3, 4;
+UPDATE runs SET unpriced = counted.calls
+FROM (SELECT run, sum(unpriced) AS calls FROM activity WHERE unpriced > 0 GROUP BY run) counted
+WHERE run = number;
 """
 
 _MIGRATIONS = [_FORMAT_1, _FORMAT_2]
@@ -143,13 +147,13 @@ BEGIN
         UPDATE runs SET
             status = r.status, stopped_at = r.stopped_at, agent = r.agent, output = r.output, error = r.error,
             input_tokens = r.input_tokens, output_tokens = r.output_tokens, cost = r.cost, steps = r.steps,
-            seconds = r.seconds, owner = r.owner, due = r.due
+            unpriced = r.unpriced, seconds = r.seconds, owner = r.owner, due = r.due
         WHERE number = r.number;
     END IF;
     IF entry ? 'activity' THEN  -- it has stopped
         DELETE FROM activity WHERE run = r.number;
         INSERT INTO activity
-        SELECT r.number, kind, agent, name, calls, failures, input_tokens, output_tokens, cost
+        SELECT r.number, kind, agent, name, calls, failures, input_tokens, output_tokens, cost, unpriced
         FROM jsonb_populate_recordset(NULL::activity, entry->'activity');
         INSERT INTO session_entries (lane, run, seq)
         SELECT lane_of(r.team, r.session, r.caller, r."user"), r.number, (entry->'events'->-1->0)::bigint

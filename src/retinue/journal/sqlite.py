@@ -95,7 +95,7 @@ class SQLiteStore:
 
     def _index(self, row: sqlite3.Row, stopped: RunStopped) -> None:
         self._db.executemany(
-            "INSERT OR REPLACE INTO activity VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO activity VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [(row["number"], *totals) for totals in stopped.activity],
         )
         if row["session"] is None:

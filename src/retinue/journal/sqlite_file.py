@@ -42,6 +42,7 @@ ALTER TABLE runs ADD user TEXT;
 ALTER TABLE runs ADD feedback TEXT;
 ALTER TABLE runs ADD feedback_note TEXT NOT NULL DEFAULT '';
 ALTER TABLE runs ADD expected TEXT;
+ALTER TABLE runs ADD unpriced INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX runs_by_user ON runs (user) WHERE user IS NOT NULL;
 CREATE TABLE session_locks (
     lane TEXT PRIMARY KEY, run INTEGER NOT NULL, epoch INTEGER NOT NULL
@@ -57,7 +58,7 @@ FROM runs WHERE session IS NOT NULL AND status = 'completed';
 CREATE TABLE activity (
     run INTEGER NOT NULL, kind TEXT NOT NULL, agent TEXT NOT NULL, name TEXT NOT NULL,
     calls INTEGER NOT NULL, failures INTEGER NOT NULL,
-    input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, cost REAL,
+    input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, cost REAL, unpriced INTEGER NOT NULL,
     PRIMARY KEY (run, kind, agent, name)
 ) WITHOUT ROWID;
 INSERT INTO activity
@@ -65,8 +66,9 @@ SELECT place / {PLACES_PER_RUN}, iif(type = 'call_ended', 'tool', 'model'), json
        coalesce(json_extract(data, '$.tool'), json_extract(data, '$.model'), ''),
        count(*), total(json_extract(data, '$.outcome') <> 'ok'),
        total(json_extract(data, '$.input_tokens')), total(json_extract(data, '$.output_tokens')),
-       sum(json_extract(data, '$.cost'))
-FROM events WHERE type IN ('call_ended', 'model_replied', 'memory_summarised') GROUP BY 1, 2, 3, 4
+       sum(json_extract(data, '$.cost')), total(type <> 'call_ended' AND json_extract(data, '$.cost') IS NULL)
+FROM events WHERE type IN ('call_ended', 'model_replied', 'memory_summarised') GROUP BY 1, 2, 3, 4;
+UPDATE runs SET unpriced = (SELECT total(activity.unpriced) FROM activity WHERE run = number)
 """
 
 _MIGRATIONS = [_FORMAT_1, _FORMAT_2]

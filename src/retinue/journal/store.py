@@ -78,6 +78,8 @@ class RunSummary:
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
+    unpriced: int = 0
+    """How many model calls `cost` leaves out, since their price is not known."""
     steps: int = 0
     seconds: float = 0
     feedback: Rating | None = None

@@ -81,6 +81,7 @@ def _columns_at_stop(stopped: RunStopped) -> dict[str, Any]:
         "input_tokens": stopped.input_tokens,
         "output_tokens": stopped.output_tokens,
         "cost": stopped.cost,
+        "unpriced": stopped.unpriced,
         "steps": stopped.steps,
         "seconds": stopped.seconds,
     }

@@ -262,8 +262,10 @@ async def test_a_fallback_without_a_price_leaves_the_cost_incomplete(server):
         whole("Fine.", usage=(9, 1)),
     )
     llm = team_llm(server, *replies, price={"input": 1, "output": 0}, fallbacks=[{"model": "another"}])
-    usage = (await Team(agents=[Agent(name="a")], llm=llm).run("Hi")).usage
+    team = Team(agents=[Agent(name="a")], llm=llm)
+    usage = (await team.run("Hi")).usage
     assert (usage.input_tokens, usage.cost, usage.unpriced) == (1009, 0.001, 1)
+    assert [(run.cost, run.unpriced) for run in await team.runs()] == [(0.001, 1)]
 
 
 async def test_a_free_model_leaves_no_gap_in_a_cost():

@@ -31,7 +31,7 @@ class Activity:
 
     def add(self, kind: str, agent: str, name: str, *amounts: float | None) -> None:
         """Count one call. The amounts are the columns of `ACTIVITY` from `failures` on."""
-        totals = self._totals.setdefault((kind, agent, name[:MAX_NAME_COUNTED]), [0, 0, 0, 0, None])
+        totals = self._totals.setdefault((kind, agent, name[:MAX_NAME_COUNTED]), [0, 0, 0, 0, None, 0])
         for index, amount in enumerate((1, *amounts)):
             if amount is not None:
                 totals[index] = (totals[index] or 0) + amount
@@ -277,13 +277,14 @@ class RunState:
 
     def _spent(self, event: ev.ModelReplied | ev.ModelBilled | ev.MemorySummarised) -> None:
         model = getattr(event, "model", "")
-        self.activity.add("model", event.agent, model, 0, event.input_tokens, event.output_tokens, event.cost)
+        is_unpriced = event.cost is None and not event.is_free
+        tokens = event.input_tokens, event.output_tokens
+        self.activity.add("model", event.agent, model, 0, *tokens, event.cost, is_unpriced)
+        self.unpriced += is_unpriced
         self.input_tokens += event.input_tokens
         self.output_tokens += event.output_tokens
         if event.cost is not None:
             self.cost = (self.cost or 0) + event.cost
-        elif not event.is_free:
-            self.unpriced += 1
 
     def _replied(self, turn: Turn, event: ev.ModelReplied) -> None:
         self._spent(event)

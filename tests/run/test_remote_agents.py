@@ -39,6 +39,18 @@ async def test_a_served_team_is_a_delegate(serve, model_server):
     assert "clerk: Sells" in model.requests[0].tools[0].description
 
 
+async def test_follow_ups_stay_in_the_remote_context_for_as_long_as_the_session(serve, model_server):
+    model_server.otherwise = echo
+    asks = [[call("ask_shop", request=letter) for letter in letters] for letters in ("ab", "c", "d")]
+    team = buyer(
+        ScriptedModel(*asks[0], relay, *asks[1], relay, *asks[2], relay), {"url": (await serve()).url}
+    )
+
+    outputs = [(await team.run("Go", session=session)).output for session in ("one", "one", "two")]
+
+    assert outputs == ["heard a | b", "heard a | b | c", "heard d"]
+
+
 class Shouter(AgentExecutor):
     async def execute(self, context, event_queue):
         await event_queue.enqueue_event(new_text_message(context.get_user_input().upper()))

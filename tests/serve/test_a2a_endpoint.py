@@ -122,3 +122,25 @@ async def test_a_client_of_version_0_3_is_understood(serve, model_server):
     )
 
     assert reply.value["result"]["artifacts"][0]["parts"][0]["text"] == "heard Hi"
+
+
+async def test_the_card_can_be_cached_and_comes_in_the_version_asked_for(serve):
+    url = f"{(await serve()).url}/.well-known/agent-card.json"
+
+    async with httpx.AsyncClient(timeout=60) as http:
+        both, new = await http.get(url), await http.get(url, headers={"A2A-Version": "1.0"})
+        again = await http.get(url, headers={"If-None-Match": both.headers["etag"]})
+
+    assert both.json().keys() - new.json().keys() == {"url", "preferredTransport", "protocolVersion"}
+    assert both.headers["cache-control"] == "max-age=60" and both.headers["etag"] != new.headers["etag"]
+    assert (again.status_code, again.content) == (304, b"")
+
+
+async def test_a_closing_slash_is_no_redirect_and_only_json_is_taken(serve):
+    url = f"{(await serve()).url}/a2a/"
+    body = '{"jsonrpc": "2.0", "id": 1, "method": "GetTask", "params": {"id": "none"}}'
+
+    async with httpx.AsyncClient(headers={"A2A-Version": "1.0", "Content-Type": "text/plain"}) as http:
+        answers = [await http.post(url, content=each, timeout=60) for each in (body, "Hello")]
+
+    assert [answer.json()["error"]["code"] for answer in answers] == [-32001, -32005]

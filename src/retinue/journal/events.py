@@ -215,6 +215,8 @@ class CallEnded(Event, tag="call_ended"):
     seconds: float = 0
     handoff: str | None = None
     load: list[str] = field(default_factory=list)
+    remote_context: str = ""
+    """The `contextId` in a remote agent's answer."""
     retry: bool = False
     """The tool or a hook raised `Retry`."""
 

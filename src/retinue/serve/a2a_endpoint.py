@@ -1,17 +1,21 @@
 """The team as an A2A agent. A task is a run and its context a session, so the journal is the task store."""
 
+import hashlib
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
+from email.utils import formatdate
 from typing import Any, NoReturn
 
 from a2a import types
 from a2a.server.context import ServerCallContext
 from a2a.server.events.event_queue import Event
 from a2a.server.request_handlers.request_handler import RequestHandler, validate_request_params
-from a2a.server.request_handlers.response_helpers import agent_card_to_dict
+from a2a.server.request_handlers.response_helpers import agent_card_to_dict, build_error_response
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from a2a.utils import errors
 from a2a.utils.task import apply_history_length, validate_page_size
+from google.protobuf.json_format import MessageToDict
+from pydantic_core import from_json, to_json
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import request_response
@@ -25,6 +29,7 @@ from retinue.serve.problems import problem_of
 from retinue.serve.web import public_url, reply
 
 DEFAULT_PAGE = 50
+CARD_FRESH_SECONDS = 60
 
 
 @asynccontextmanager
@@ -32,11 +37,42 @@ async def open_endpoint(desk: Desk) -> AsyncIterator[ASGIApp]:
     dispatcher = JsonRpcDispatcher(_Tasks(desk), enable_v0_3_compat=True)
 
     async def handle(request: Request) -> Response:
-        if request.method == "POST":
-            return await dispatcher.handle_requests(request)
-        return reply(agent_card_to_dict(agent_card(desk.config, f"{public_url(request)}/a2a")))
+        if request.method != "POST":
+            return _card(desk, request)
+        if await _is_of_another_type(request):
+            wrong_type = errors.ContentTypeNotSupportedError("Send JSON, as application/json.")
+            return reply(build_error_response(None, wrong_type))
+        return await dispatcher.handle_requests(request)
 
     yield request_response(handle)
+
+
+def _card(desk: Desk, request: Request) -> Response:
+    """A client that names no version speaks 0.3, says the specification, so it gets those fields too."""
+    card = agent_card(desk.config, f"{public_url(request)}/a2a")
+    asked = request.headers.get("a2a-version") or request.query_params.get("A2A-Version", "")
+    fields = MessageToDict(card) if asked.startswith("1.") else agent_card_to_dict(card)
+    headers = {
+        "Cache-Control": f"max-age={CARD_FRESH_SECONDS}",
+        "ETag": f'"{hashlib.sha256(to_json(fields)).hexdigest()[:32]}"',
+        "Last-Modified": formatdate(desk.versions.current.since, usegmt=True),
+        "Vary": "A2A-Version",
+    }
+    is_cached = headers["ETag"] in request.headers.get("if-none-match", "")
+    response = Response(status_code=304) if is_cached else reply(fields)
+    response.headers.update(headers)
+    return response
+
+
+async def _is_of_another_type(request: Request) -> bool:
+    """JSON is taken under any Content-Type, since `curl -d` calls everything a form."""
+    if "json" in request.headers.get("content-type", "json"):
+        return False
+    try:
+        from_json(await request.body())
+    except ValueError:
+        return True
+    return False
 
 
 @asynccontextmanager

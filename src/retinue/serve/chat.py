@@ -112,12 +112,16 @@ async def _chunks(
 
 def _order(chat: ChatRequest) -> Order:
     """A caller's system message counts as a user's, and a tool result that it made up not at all."""
-    *earlier, last = chat.messages
-    if last.role != "user":
+    earlier = list(chat.messages)
+    instructions: list[ChatMessage] = []
+    while earlier and earlier[-1].role in ("system", "developer"):  # Some clients end with these.
+        instructions.insert(0, earlier.pop())
+    last = earlier.pop() if earlier else None
+    if last is None or last.role != "user":
         raise Problem(400, "invalid_request", "The last message must be the user's.", param="messages")
     history = [
         {"role": "assistant" if message.role == "assistant" else "user", "content": plain(message.content)}
-        for message in earlier
+        for message in earlier + instructions
         if message.content and message.role not in ("tool", "function")
     ]
     return Order(plain(last.content or ""), context=chat.context, history=history)

@@ -35,6 +35,8 @@ _UNDER_WAY = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
 @dataclass(frozen=True, slots=True)
 class RemoteReply:
     text: str
+    context_id: str
+    """The remote agent's name for the conversation, which a follow-up must carry."""
     open_task: str = ""
     """The task's id, if the text asks for more input."""
 
@@ -59,10 +61,13 @@ class A2AAgent:
                 self._last_try = time.monotonic()
         return str(self._card.description)[:MAX_DESCRIPTION_CHARACTERS]
 
-    async def ask(self, request: str, context: Context, task_id: str = "") -> RemoteReply:
+    async def ask(
+        self, request: str, context: Context, task_id: str = "", context_id: str = ""
+    ) -> RemoteReply:
         message = types.Message(
             message_id=str(uuid5(NAMESPACE_URL, context.idempotency_key)),
             task_id=task_id,
+            context_id=context_id,
             role=types.Role.ROLE_USER,
             parts=[types.Part(text=request)],
         )
@@ -72,19 +77,19 @@ class A2AAgent:
                 each async for each in client.send_message(types.SendMessageRequest(message=message))
             ]
             if response.HasField("message"):
-                return RemoteReply(_text_of(response.message.parts))
+                return RemoteReply(_text_of(response.message.parts), response.message.context_id)
             return self._reply(await _settled(client, response.task))
 
     def _reply(self, task: types.Task) -> RemoteReply:
         note = _text_of(task.status.message.parts)
         if task.status.state == TaskState.TASK_STATE_INPUT_REQUIRED:
-            return RemoteReply(note, task.id)
+            return RemoteReply(note, task.context_id, task.id)
         if task.status.state != TaskState.TASK_STATE_COMPLETED:
             state = TaskState.Name(task.status.state).removeprefix("TASK_STATE_").lower()
             raise ToolError(f"The task of {self._name} ended as {state}. {note}".strip())
         made = "\n\n".join(_text_of(artifact.parts) for artifact in task.artifacts)
         said = [_text_of(message.parts) for message in task.history if message.role == types.Role.ROLE_AGENT]
-        return RemoteReply(made or note or "".join(said[-1:]))
+        return RemoteReply(made or note or "".join(said[-1:]), task.context_id)
 
     async def _client(self, context: Context) -> Client:
         http = self._http(context)

@@ -313,6 +313,7 @@ class RunState:
                 content = f"This handoff was not taken: the conversation went to {turn.handoff}."
             turn.messages.append(
                 {"role": "tool", "tool_call_id": result.call, "tool_name": result.tool, "content": content}
+                | ({"remote_context": result.remote_context} if result.remote_context else {})
             )
         turn.progress.add([(call.arguments, call.ended) for call in turn.calls if call.ended])
         turn.calls = []

@@ -31,7 +31,7 @@ def check(team: TeamArgument, overlays: Overlays = None, settings: Settings = No
     """Check a team without running anything, and show who can reach which tools."""
     loaded = load(team, overlays, settings)
     if loaded.config.dialogues:
-        from retinue.dialogue.casting import check_roles
+        from retinue.dialogue.role_setup import check_roles
 
         for warning in check_roles(loaded.config.dialogues):
             say_warning(warning)

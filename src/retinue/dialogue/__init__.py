@@ -6,8 +6,7 @@ from retinue.lazy import on_first_use
 
 if TYPE_CHECKING:
     from retinue.config.schema.dialogue import Trust
-    from retinue.dialogue.dialogue import Dialogue
-    from retinue.dialogue.group import Group
+    from retinue.dialogue.dialogue import Dialogue, Group
     from retinue.dialogue.keys import Keys
     from retinue.dialogue.message import IllegalMove, Message
     from retinue.dialogue.peer import Peer

@@ -1,31 +1,77 @@
 """One agent's side of one dialogue: its moves, its clock, its mailbox and its handler."""
 
 import asyncio
-from collections.abc import Callable
+import typing
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from retinue.dialogue.countdown import Countdown
+from retinue.dialogue.binding import ERROR, PAST_DEADLINE, RUNTIME_OUTCOMES, RoleBinding
 from retinue.dialogue.log import Log
 from retinue.dialogue.message import IllegalMove, Message
 from retinue.dialogue.outbox import Outbox
-from retinue.dialogue.part import ERROR, PAST_DEADLINE, RUNTIME_OUTCOMES
 from retinue.dialogue.progress import OutOfTurn, Progress
+from retinue.dialogue.protocol import Source
+from retinue.dialogue.reputation import Reputation
 from retinue.dialogue.table import Label
+from retinue.dialogue.tasks import BackgroundTasks, Timer
+from retinue.dialogue.transports.base import Transport
 from retinue.errors import RetinueError
 from retinue.journal import dialogue_events as ev
 from retinue.journal.events import RunStopped
 
-if TYPE_CHECKING:
-    from retinue.dialogue.group import Group
-    from retinue.dialogue.peer import Peer
-
 MAILBOX_SIZE = 100
 
 
+Handler = Callable[["Dialogue", Message | None], Awaitable[None]]
+"""Called for each arrival in turn, and with None after a timeout."""
+
+
+class Participant(typing.Protocol):
+    """The `Peer` that holds a dialogue, as the dialogue and its handler see it."""
+
+    name: str
+    transport: Transport
+    clock: Callable[[], float]
+    dialogues: dict[str, "Dialogue"]
+    bindings: dict[tuple[str, str], RoleBinding]
+    reputation: Reputation
+    background: BackgroundTasks
+    scrub: Callable[[str], str]
+    on_timeout: Callable[["Dialogue"], None]
+    on_end: Callable[["Dialogue"], None]
+
+    def play(self, protocol: Source, role: str) -> RoleBinding: ...
+    async def open(
+        self,
+        protocol: Source,
+        performative: str,
+        content: Any = None,
+        *,
+        to: str | Mapping[str, str],
+        conversation_id: str | None = None,
+    ) -> "Dialogue": ...
+    async def open_many(
+        self,
+        protocol: Source,
+        performative: str,
+        content: Any = None,
+        *,
+        to: Iterable[str | Mapping[str, str]],
+    ) -> "Group": ...
+    async def find(self, capability: str) -> list[str]: ...
+    async def broadcast(self, topic: str, content: Any) -> None: ...
+    async def give_feedback(self, peer: str, good: bool) -> None: ...
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]: ...
+    def new_id(self) -> str: ...
+    def frame_of(self, message: Message) -> bytes: ...
+
+
 class Dialogue:
-    def __init__(self, peer: "Peer", conversation_id: str, progress: Progress, log: Log | None) -> None:
+    """One agent's side of a dialogue. `Peer.open` returns one, and a role's handler is given one."""
+
+    def __init__(self, peer: Participant, conversation_id: str, progress: Progress, log: Log | None) -> None:
         self.peer = peer
         self.id = conversation_id
         self.group: Group | None = None
@@ -41,7 +87,7 @@ class Dialogue:
         self.worker: asyncio.Task[None] | None = None
         self._outboxes: dict[str, Outbox] = {}
         self._waiters: list[asyncio.Future[None]] = []
-        self._countdown = Countdown()
+        self._timer = Timer()
         self._closed = False
 
     @property
@@ -74,7 +120,7 @@ class Dialogue:
         return last.sender_id if last.sender_id != self.peer.name else str(last.receiver_id)
 
     def __repr__(self) -> str:
-        protocol = self.progress.part.protocol.name
+        protocol = self.progress.binding.protocol.name
         return f"<{protocol} {self.id} of {self.peer.name} in {self.outcome or self.state}>"
 
     async def send(
@@ -85,22 +131,22 @@ class Dialogue:
             raise IllegalMove(f"{self.peer.name} has stopped, so it can send nothing.")
         label, content = self.progress.choose(performative, content, to, concept)
         message = self._compose(label, content)
-        frame = self.peer.seal(message)
+        frame = self.peer.frame_of(message)
         self.progress.note_sent(message, self.progress.view.sends[label])
         if self.log:
             self.log.add(ev.DialogueSent(message=message.to_dict(), state=self.state))
-        self._stepped()
+        self._after_step()
         receiver, transport = self.cast[label.receiver], self.peer.transport
         at_once = transport.immediate and not self.log and receiver not in self._outboxes
         if not (at_once and await transport.send(self.peer.name, receiver, frame)):
             self.post(receiver, frame)
             await self.commit()
-        self._settle()
+        self._close_if_done()
         return message
 
     async def receive(self) -> Message | None:
         """The next arrival, in a role without a handler. None after a timeout, or once it has ended."""
-        if self.progress.part.handler:
+        if self.progress.binding.handler:
             raise IllegalMove("This role's handler gets the arrivals, so there are none to receive.")
         await self.until(lambda: bool(self.mailbox))
         return self.mailbox.pop(0) if self.mailbox else None
@@ -128,7 +174,7 @@ class Dialogue:
             await waiter
 
     def _compose(self, label: Label, content: Any) -> Message:
-        progress, protocol = self.progress, self.progress.part.protocol
+        progress, protocol = self.progress, self.progress.binding.protocol
         receiver = progress.cast[label.receiver]
         sequence, reply_to = progress.sent.get(receiver, 0) + 1, progress.last_from.get(receiver)
         return Message(
@@ -152,7 +198,7 @@ class Dialogue:
     def take(self, message: Message, label: Label, content: Any) -> None:
         """Apply an arrival, as `Progress.understand` has read it."""
         message.content = content
-        if label.content and (ontology := self.progress.part.protocol.ontology):
+        if label.content and (ontology := self.progress.binding.protocol.ontology):
             message.ontology, message.concept = ontology.id, label.content
         self.progress.note_received(message, self.progress.view.receives[label])
         if self.log:
@@ -163,17 +209,17 @@ class Dialogue:
         ):
             self._outboxes.pop(message.sender_id).abandon()  # An answer is as good as an acknowledgement.
         self.mailbox.append(message)
-        self._stepped()
-        self.attend()
+        self._after_step()
+        self.dispatch()
 
-    def attend(self) -> None:
+    def dispatch(self) -> None:
         """Start the handler on the mailbox. In a task of its own, it holds up no other dialogue."""
-        if self.worker is None and self.mailbox and self.progress.part.handler and not self._closed:
+        if self.worker is None and self.mailbox and self.progress.binding.handler and not self._closed:
             self.worker = self.peer.spawn(self._work())
-        self._settle()
+        self._close_if_done()
 
     async def _work(self) -> None:
-        handler = self.progress.part.handler
+        handler = self.progress.binding.handler
         assert handler
         try:
             while self.mailbox:
@@ -191,7 +237,7 @@ class Dialogue:
         except Exception as error:
             self.fail(error)
         self.worker = None
-        self.attend()
+        self.dispatch()
 
     def post(self, receiver: str, frame: bytes) -> None:
         if receiver in self._outboxes:
@@ -202,7 +248,7 @@ class Dialogue:
 
     def _drained(self, receiver: str) -> None:
         del self._outboxes[receiver]
-        self._settle()
+        self._close_if_done()
 
     @property
     def is_awaited(self) -> bool:
@@ -228,10 +274,10 @@ class Dialogue:
         self.mailbox.clear()
         if not (self.outcome or self._closed):
             self.progress.outcome = ERROR
-            self._stepped(our_fault=True)
-        self._settle()
+            self._after_step(our_fault=True)
+        self._close_if_done()
 
-    def _stepped(self, *, our_fault: bool = False) -> None:
+    def _after_step(self, *, our_fault: bool = False) -> None:
         if self.progress.outcome:
             self._conclude(self.progress.outcome, our_fault)
         self.start_clock()
@@ -245,22 +291,22 @@ class Dialogue:
         self._waiters.clear()
 
     def _conclude(self, outcome: str, our_fault: bool) -> None:
-        part = self.progress.part
+        binding = self.progress.binding
         if self.log:
             self.log.add(ev.DialogueEnded(outcome=outcome, error=self.error))
-        if outcome in part.good_outcomes or (outcome in part.bad_outcomes and not our_fault):
-            self.peer.reputation.record(self.partner, good=outcome in part.good_outcomes)
+        if outcome in binding.good_outcomes or (outcome in binding.bad_outcomes and not our_fault):
+            self.peer.reputation.record(self.partner, good=outcome in binding.good_outcomes)
         self.peer.on_end(self)
 
     def start_clock(self, elapsed: float = 0) -> None:
         """Once the dialogue has ended, the clock bounds how long its handler may go on."""
         progress = self.progress
         alarms = () if progress.outcome else progress.view.alarms
-        self._countdown.restart(
-            (alarms[-1].seconds if alarms else progress.part.deadline) - elapsed, self._ring
+        self._timer.restart(
+            (alarms[-1].seconds if alarms else progress.binding.deadline) - elapsed, self._on_timer
         )
 
-    def _ring(self) -> None:
+    def _on_timer(self) -> None:
         if not self.outcome:
             self._time_out()
         elif self.worker:
@@ -280,12 +326,12 @@ class Dialogue:
         while self.outcome and self._outboxes:
             self._outboxes.popitem()[1].abandon()
         self.mailbox.append(None)
-        self._stepped(our_fault=our_turn)
-        self.attend()
+        self._after_step(our_fault=our_turn)
+        self.dispatch()
         if self.log and not self.worker and not self._closed:
             self.peer.spawn(self._commit_quietly())
 
-    def _settle(self) -> None:
+    def _close_if_done(self) -> None:
         if self.progress.outcome and not (self.worker or self._outboxes or self._closed):
             self.close()
 
@@ -294,7 +340,7 @@ class Dialogue:
         done = self.outcome and not (self.worker or self._outboxes)
         self._closed = True
         self.peer.dialogues.pop(self.id, None)
-        self._countdown.cancel()
+        self._timer.cancel()
         self._wake()
         if self.log:
             stopped = RunStopped(status="interrupted", agent=self.peer.name, steps=len(self.messages))
@@ -307,3 +353,35 @@ class Dialogue:
     async def _commit_quietly(self) -> None:
         with suppress(RetinueError):  # `commit` has reported it.
             await self.commit()
+
+
+class Group:
+    """One call to many agents. Each answers in a dialogue of its own."""
+
+    def __init__(self, group_id: str) -> None:
+        self.id = group_id
+        self._dialogues: list[Dialogue] = []
+
+    def add(self, dialogue: Dialogue) -> None:
+        dialogue.group = self
+        self._dialogues.append(dialogue)
+
+    def __iter__(self) -> Iterator[Dialogue]:
+        return iter(self._dialogues)
+
+    async def replies(self, within: float | None = None) -> list[Dialogue]:
+        """The dialogues that await our move, once all have answered or ended, or after `within` seconds."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(within):
+                for dialogue in self._dialogues:
+                    await self._answer_in(dialogue)
+        return [dialogue for dialogue in self._dialogues if self._awaits_us(dialogue)]
+
+    async def _answer_in(self, dialogue: Dialogue) -> None:
+        await dialogue.until(lambda: self._awaits_us(dialogue))
+
+    @staticmethod
+    def _awaits_us(dialogue: Dialogue) -> bool:
+        return bool(dialogue.moves) and any(
+            last.sender_id != dialogue.peer.name for last in dialogue.messages[-1:]
+        )

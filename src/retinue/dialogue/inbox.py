@@ -1,43 +1,54 @@
 """What an agent does with each frame that reaches it."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
-from retinue.dialogue.dialogue import MAILBOX_SIZE, Dialogue
+from retinue.dialogue.binding import RoleBinding
+from retinue.dialogue.broadcasts import Topics
+from retinue.dialogue.dialogue import MAILBOX_SIZE, Dialogue, Participant
 from retinue.dialogue.message import Message
-from retinue.dialogue.part import Part
+from retinue.dialogue.persistence import DialogueJournal
 from retinue.dialogue.progress import Progress
-from retinue.dialogue.screening import Dropped, Screen
 from retinue.dialogue.translation import Misunderstood
 from retinue.dialogue.transports.base import Receipt, Refused
+from retinue.dialogue.validation import Dropped, FrameValidator
 from retinue.errors import RetinueError
 from retinue.journal.dialogue_events import DialogueNotUnderstood
 from retinue.journal.store import RunExists
 
-if TYPE_CHECKING:
-    from retinue.dialogue.peer import Peer
-
 MAX_OPEN_DIALOGUES = 20_000
 MAX_REASON_LENGTH = 1000
 MAX_OBJECTIONS_KEPT = 100
+MAX_OBJECTIONS_IN_FLIGHT = 1000
 
 logger = logging.getLogger("retinue.dialogue")
 
 
 class Inbox:
-    def __init__(self, peer: "Peer", screen: Screen) -> None:
+    def __init__(
+        self,
+        peer: Participant,
+        validator: FrameValidator,
+        topics: Topics,
+        journal: DialogueJournal | None,
+        add_dialogue: Callable[[str, Progress], Dialogue],
+    ) -> None:
+        self._topics = topics
+        self._journal = journal
+        self._add_dialogue = add_dialogue
+        self._objections_in_flight = 0
         self._peer = peer
-        self._screen = screen
+        self._validator = validator
 
     async def receive(self, frame: bytes) -> Receipt:
         """Act on a frame. It is acknowledged only once its effect is journaled."""
         try:
-            message = self._screen.admit(frame, self._peer.clock())
+            message = self._validator.admit(frame, self._peer.clock())
             if message.topic is not None:
                 self._refuse_if_seen(message)
-                self._screen.remember(message)
-                self._peer.topics.deliver(message)
+                self._validator.remember(message)
+                self._topics.deliver(message)
                 return True
             dialogue = self._peer.dialogues.get(message.conversation_id or "")
             if dialogue and message.sender_id in dialogue.cast.values():
@@ -50,18 +61,18 @@ class Inbox:
             return False  # The journal failed, and the dialogue has reported it.
 
     def _refuse_if_seen(self, message: Message) -> None:
-        if self._screen.has_seen(message):
+        if self._validator.has_seen(message):
             raise Dropped("replayed", message)
 
     async def _continue(self, dialogue: Dialogue, message: Message) -> bool:
         expected = dialogue.progress.received.get(message.sender_id, 0) + 1
         sequence = message.sequence or expected
-        if sequence < expected or self._screen.has_seen(message):
+        if sequence < expected or self._validator.has_seen(message):
             await dialogue.commit()  # The first copy may not be safe yet.
             raise Dropped("replayed", message)
         if not dialogue.outcome and (sequence > expected or len(dialogue.mailbox) >= MAILBOX_SIZE):
             return False
-        self._screen.remember(message)
+        self._validator.remember(message)
         try:
             if _is_objection(message):
                 self._note_objection(dialogue, message)
@@ -80,7 +91,7 @@ class Inbox:
         self._refuse_if_seen(message)
         if len(self._peer.dialogues) >= MAX_OPEN_DIALOGUES:
             return False
-        self._screen.remember(message)
+        self._validator.remember(message)
         try:
             if taken or not _can_open(message):
                 raise Misunderstood(
@@ -99,24 +110,24 @@ class Inbox:
     def _opened_by(self, message: Message) -> Dialogue:
         assert message.conversation_id
         reason = None
-        for part in self._peer.parts.values():
-            if part.handler and message.protocol in (None, part.protocol.name):
+        for binding in self._peer.bindings.values():
+            if binding.handler and message.protocol in (None, binding.protocol.name):
                 try:
-                    progress = Progress(part, self._cast(part, message))
+                    progress = Progress(binding, self._cast(binding, message))
                     label, content = progress.understand(message)
                 except Misunderstood as error:
                     reason = str(error)
                     continue
-                dialogue = self._peer.hold(message.conversation_id, progress)
+                dialogue = self._add_dialogue(message.conversation_id, progress)
                 dialogue.take(message, label, content)
                 return dialogue
         protocol = message.protocol or "any protocol"
         raise Misunderstood(reason or f"{self._peer.name} answers in no role of {protocol}")
 
-    def _cast(self, part: Part, message: Message) -> dict[str, str]:
-        roles, own, name = part.protocol.table.roles, part.role.name, self._peer.name
+    def _cast(self, binding: RoleBinding, message: Message) -> dict[str, str]:
+        roles, own, name = binding.protocol.table.roles, binding.role.name, self._peer.name
         cast = message.cast or {role: name if role == own else message.sender_id for role in roles}
-        if not part.fits(name, cast):
+        if not binding.fits(name, cast):
             raise Misunderstood(
                 f"the cast must name one agent for each of {', '.join(roles)}, with {name} as {own}"
             )
@@ -133,14 +144,32 @@ class Inbox:
 
     def _object(self, message: Message, reason: str) -> None:
         """Tell the sender why, once. Two agents never trade `not_understood` back and forth."""
-        if message.performative != "not_understood":
-            self._peer.reply_aside(message, "not_understood", {"reason": reason[:MAX_REASON_LENGTH]})
+        if message.performative == "not_understood" or self._objections_in_flight >= MAX_OBJECTIONS_IN_FLIGHT:
+            return
+        objection = Message(
+            message_id=self._peer.new_id(),
+            sender_id=self._peer.name,
+            receiver_id=message.sender_id,
+            performative="not_understood",
+            conversation_id=message.conversation_id,
+            reply_to=message.message_id,
+            content={"reason": reason[:MAX_REASON_LENGTH]},
+            sent_at=self._peer.clock(),
+        )
+        self._objections_in_flight += 1
+        self._peer.spawn(self._send_objection(message.sender_id, self._peer.frame_of(objection)))
+
+    async def _send_objection(self, receiver: str, frame: bytes) -> None:
+        try:
+            await self._peer.transport.send(self._peer.name, receiver, frame)
+        finally:
+            self._objections_in_flight -= 1
 
     async def _drop(self, dropped: Dropped) -> None:
         logger.info("%s dropped a message: %r %s", self._peer.name, dropped.reason, dropped.detail)
-        if self._peer.archive:
+        if self._journal:
             with suppress(RetinueError):
-                await self._peer.archive.note_drop(dropped)
+                await self._journal.note_drop(dropped)
 
 
 def _can_open(message: Message) -> bool:

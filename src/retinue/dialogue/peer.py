@@ -7,40 +7,34 @@ import time
 from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from itertools import count
-from pathlib import Path
 from typing import Any, Self
 
 from retinue.config.schema.dialogue import DEFAULT_DEADLINE, DEFAULT_MAX_TURNS, Trust
-from retinue.dialogue.archive import Archive
-from retinue.dialogue.background import Background
-from retinue.dialogue.dialogue import Dialogue
-from retinue.dialogue.directory import CARD_TOPIC, Directory
-from retinue.dialogue.group import Group
+from retinue.dialogue.binding import RoleBinding
+from retinue.dialogue.broadcasts import CARD_TOPIC, Directory, Listener, Topics
+from retinue.dialogue.dialogue import Dialogue, Group, Handler
 from retinue.dialogue.inbox import MAX_OPEN_DIALOGUES, Inbox
 from retinue.dialogue.keys import Keys
 from retinue.dialogue.log import Storage
 from retinue.dialogue.message import IllegalMove, Message, check_name
-from retinue.dialogue.part import Handler, Part
+from retinue.dialogue.persistence import DialogueJournal
 from retinue.dialogue.progress import Progress
-from retinue.dialogue.protocol import Protocol
+from retinue.dialogue.protocol import Protocol, Source
 from retinue.dialogue.reputation import Reputation
-from retinue.dialogue.screening import Screen
-from retinue.dialogue.topics import Listener, Topics
+from retinue.dialogue.tasks import BackgroundTasks
 from retinue.dialogue.transports.base import Transport
+from retinue.dialogue.validation import FrameValidator
 from retinue.errors import InputError
 
 FEEDBACK_TOPIC = "retinue.feedback"
 CLOSING_SECONDS = 5.0
 """How long a closing agent waits for its last messages to be acknowledged."""
-LAST_WORD_SECONDS = 0.1
+LINGER_SECONDS = 0.1
 """How long it waits, if it has open dialogues, for a move that another agent has already made."""
-MAX_ASIDES = 1000
-
-Source = str | Path | Protocol
 
 
 class Peer:
-    """Declare its roles with `play`, then use it with `async with`."""
+    """An agent that takes part in dialogues. Declare its roles with `play`, then use it with `async with`."""
 
     def __init__(
         self,
@@ -65,10 +59,10 @@ class Peer:
         self.clock = clock
         self.dialogues: dict[str, Dialogue] = {}
         """Those that are open, or still finishing, by conversation id."""
-        self.parts: dict[tuple[str, str], Part] = {}
+        self.bindings: dict[tuple[str, str], RoleBinding] = {}
         self.reputation = Reputation(name, trust, store=store, team=team, clock=clock)
-        self.archive = Archive(self, store, team) if store else None
-        self.background = Background(name)
+        self.journal = DialogueJournal(self, store, team) if store else None
+        self.background = BackgroundTasks(name)
         self.topics = Topics(self.background)
         self.scrub: Callable[[str], str] = str
         """Takes secrets out of an error before it is journaled."""
@@ -76,14 +70,13 @@ class Peer:
         self.on_end: Callable[[Dialogue], None] = lambda dialogue: None
         self._id_prefix, self._ids = id_prefix or secrets.token_hex(6), count(1)
         self._keys = keys
-        self._screen = Screen(name, keys)
+        self._validator = FrameValidator(name, keys)
         self._protocols: dict[Source, Protocol] = {}
-        self._directory = Directory(transport, self._screen)
-        self._asides = 0
+        self._directory = Directory(transport, self._validator)
         self._started = False
         if self.reputation.trust.share:
             self.listen(FEEDBACK_TOPIC, self._hear_feedback)
-            self.reputation.on_let_down = lambda peer: self.spawn(self.give_feedback(peer, good=False))
+            self.reputation.on_bad_evidence = lambda peer: self.spawn(self.give_feedback(peer, good=False))
 
     def play(
         self,
@@ -95,16 +88,18 @@ class Peer:
         max_turns: int = DEFAULT_MAX_TURNS,
         good_outcomes: Collection[str] = (),
         bad_outcomes: Collection[str] = (),
-    ) -> Part:
+    ) -> RoleBinding:
         """Take on a role. Only with a handler does the agent answer dialogues that others open."""
         if handler and not (
             inspect.iscoroutinefunction(handler) or inspect.iscoroutinefunction(type(handler).__call__)
         ):
             raise InputError(f"The handler for {role} must be `async def handler(dialogue, message)`.")
         loaded = self._load(protocol)
-        part = Part(loaded, loaded.role(role), handler, deadline, max_turns, good_outcomes, bad_outcomes)
-        self.parts[loaded.name, role] = part
-        return part
+        binding = RoleBinding(
+            loaded, loaded.role(role), handler, deadline, max_turns, good_outcomes, bad_outcomes
+        )
+        self.bindings[loaded.name, role] = binding
+        return binding
 
     def listen(self, topic: str, listener: Listener) -> None:
         if self._started:
@@ -114,34 +109,36 @@ class Peer:
     async def __aenter__(self) -> Self:
         await self.reputation.load()
         self._started = True
-        inbox = Inbox(self, self._screen)
-        answered = [f"{protocol}.{role}" for (protocol, role), part in self.parts.items() if part.handler]
+        inbox = Inbox(self, self._validator, self.topics, self.journal, self._add_dialogue)
+        answered = [
+            f"{protocol}.{role}" for (protocol, role), binding in self.bindings.items() if binding.handler
+        ]
         card = self._broadcast(CARD_TOPIC, {"capabilities": [*self.capabilities, *answered]})
         try:
-            if self.archive:
-                await self.archive.reopen(MAX_OPEN_DIALOGUES)
+            if self.journal:
+                await self.journal.reopen(MAX_OPEN_DIALOGUES)
             await self.transport.join(self.name, card, list(self.topics.listeners), inbox.receive)
         except BaseException:
             self.halt()
             await self.background.finished()
             raise
-        if self.archive:
-            await self.archive.carry_on()
+        if self.journal:
+            await self.journal.resume()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(CLOSING_SECONDS):
                 if any(not each.outcome for each in self.dialogues.values()):
-                    await asyncio.sleep(LAST_WORD_SECONDS)
+                    await asyncio.sleep(LINGER_SECONDS)
                 while any(each.outcome or each.is_sending for each in self.dialogues.values()):
                     await asyncio.sleep(0.01)
         await self.transport.leave(self.name)
         self.halt()
         await self.background.finished()
         await self.reputation.saved()
-        if self.archive:
-            await self.archive.aclose()
+        if self.journal:
+            await self.journal.aclose()
 
     def halt(self) -> None:
         """Stop at once. Open dialogues stay in the journal for the next start."""
@@ -161,11 +158,11 @@ class Peer:
         goal: Any = None,
     ) -> Dialogue:
         """Start a dialogue with its first move. With more than two roles, `to` maps the others to agents."""
-        part = self._opening_part(protocol, performative, to)
+        binding = self._opening_binding(protocol, performative, to)
         conversation_id = check_name(conversation_id) if conversation_id else self.new_id()
-        cast = part.cast(self.name, to)
+        cast = binding.cast(self.name, to)
         self._check_room([conversation_id])
-        dialogue = self.hold(conversation_id, Progress(part, cast), goal=goal)
+        dialogue = self._add_dialogue(conversation_id, Progress(binding, cast), goal=goal)
         await self._make_first_move([dialogue], performative, content)
         return dialogue
 
@@ -186,11 +183,11 @@ class Peer:
             )
         group, sides = Group(check_name(conversation_id or self.new_id())), {}
         for number, each in enumerate([to] if isinstance(to, str) else to, 1):
-            part = self._opening_part(protocol, performative, each)
-            sides[f"{group.id}.{number}"] = Progress(part, part.cast(self.name, each))
+            binding = self._opening_binding(protocol, performative, each)
+            sides[f"{group.id}.{number}"] = Progress(binding, binding.cast(self.name, each))
         self._check_room(sides)
         for side_id, progress in sides.items():  # The group is whole before anyone can answer.
-            group.add(self.hold(side_id, progress, group.id, goal))
+            group.add(self._add_dialogue(side_id, progress, group.id, goal))
         await self._make_first_move(list(group), performative, content)
         return group
 
@@ -218,57 +215,35 @@ class Peer:
     def new_id(self) -> str:
         return f"{self._id_prefix}-{next(self._ids)}"
 
-    def seal(self, message: Message) -> bytes:
+    def frame_of(self, message: Message) -> bytes:
         return self._keys.sign(self.name, message.encode()) if self._keys else message.encode()
 
-    def hold(
+    def _add_dialogue(
         self, conversation_id: str, progress: Progress, group: str | None = None, goal: Any = None
     ) -> Dialogue:
-        log = self.archive.begin(conversation_id, progress, group, goal) if self.archive else None
+        log = self.journal.begin(conversation_id, progress, group, goal) if self.journal else None
         dialogue = self.dialogues[conversation_id] = Dialogue(self, conversation_id, progress, log)
         dialogue.goal = goal
         return dialogue
-
-    def reply_aside(self, message: Message, performative: str, content: Any) -> None:
-        """One attempt at a reply that is no move in the dialogue."""
-        reply = Message(
-            message_id=self.new_id(),
-            sender_id=self.name,
-            receiver_id=message.sender_id,
-            performative=performative,
-            conversation_id=message.conversation_id,
-            reply_to=message.message_id,
-            content=content,
-            sent_at=self.clock(),
-        )
-        if self._asides < MAX_ASIDES:
-            self._asides += 1
-            self.spawn(self._send_aside(message.sender_id, self.seal(reply)))
-
-    async def _send_aside(self, receiver: str, frame: bytes) -> None:
-        try:
-            await self.transport.send(self.name, receiver, frame)
-        finally:
-            self._asides -= 1
 
     def _load(self, source: Source) -> Protocol:
         if source not in self._protocols:
             self._protocols[source] = Protocol.load(source)
         return self._protocols[source]
 
-    def _opening_part(self, source: Source, performative: str, to: str | Mapping[str, str]) -> Part:
+    def _opening_binding(self, source: Source, performative: str, to: str | Mapping[str, str]) -> RoleBinding:
         protocol = self._load(source)
         able = [
             role for role in protocol.openers.get(performative, ()) if isinstance(to, str) or role not in to
         ]
         for role in able:
-            if part := self.parts.get((protocol.name, role)):
-                if part.protocol is not protocol and not part.protocol.is_same_as(protocol):
+            if binding := self.bindings.get((protocol.name, role)):
+                if binding.protocol is not protocol and not binding.protocol.is_same_as(protocol):
                     raise IllegalMove(
-                        f"{self.name} plays {role} in {protocol.name} by {part.protocol.source}, and "
+                        f"{self.name} plays {role} in {protocol.name} by {binding.protocol.source}, and "
                         f"{protocol.source} differs. Give it another `name`."
                     )
-                return part
+                return binding
         if not able:
             first_moves = "; ".join(str(label) for label, _ in protocol.table.moves[protocol.table.start])
             raise IllegalMove(
@@ -299,7 +274,7 @@ class Peer:
             message_id=self.new_id(), sender_id=self.name, performative="inform", topic=topic, content=content
         )
         message.sent_at = self.clock()
-        return self.seal(message)
+        return self.frame_of(message)
 
     async def _hear_feedback(self, message: Message) -> None:
         match message.content:

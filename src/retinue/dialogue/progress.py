@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from retinue.dialogue.binding import TURN_LIMIT, RoleBinding
 from retinue.dialogue.message import IllegalMove, Message
-from retinue.dialogue.part import TURN_LIMIT, Part
 from retinue.dialogue.table import Label
 from retinue.dialogue.translation import Misunderstood
 from retinue.dialogue.views import View
@@ -18,22 +18,22 @@ class OutOfTurn(IllegalMove):
 
 class Progress:
     __slots__ = (
+        "binding",
         "cast",
         "last_from",
         "last_to",
         "messages",
         "outcome",
-        "part",
         "received",
         "sent",
         "turns",
         "view",
     )
 
-    def __init__(self, part: Part, cast: dict[str, str]) -> None:
-        self.part = part
+    def __init__(self, binding: RoleBinding, cast: dict[str, str]) -> None:
+        self.binding = binding
         self.cast = cast
-        self.view = part.role.start
+        self.view = binding.role.start
         self.outcome: str | None = None
         self.turns = 0
         self.messages: list[Message] = []
@@ -62,7 +62,7 @@ class Progress:
             and concept in (None, label.content)
         ]
         if not labels:
-            role = self.part.role.name
+            role = self.binding.role.name
             raise OutOfTurn(f"{role} may not send {performative} {self._options(self.view.sends, 'send')}.")
         if len(labels) > 1 and len({label.receiver for label in labels}) > 1:
             raise IllegalMove(f"{performative} can go to more than one role here. Name one with `to`.")
@@ -92,7 +92,7 @@ class Progress:
     def _fitting(
         self, labels: list[Label], content: Any, ontology: str | None, concept: str | None
     ) -> tuple[Label, Any]:
-        ours, reasons = self.part.protocol.ontology, []
+        ours, reasons = self.binding.protocol.ontology, []
         if ours is None:
             return labels[0], content
         for label in labels:
@@ -108,7 +108,7 @@ class Progress:
 
     def _options(self, legal: Iterable[Label], verb: str) -> str:
         options = ", ".join(dict.fromkeys(label.act for label in legal)) or "nothing"
-        protocol, role = self.part.protocol.name, self.part.role.name
+        protocol, role = self.binding.protocol.name, self.binding.role.name
         return f"in '{self.view.name}' of {protocol}, where {role} may {verb} {options}"
 
     def note_sent(self, message: Message, view: View) -> None:
@@ -134,5 +134,5 @@ class Progress:
         self.turns += 1
         if view.finished:
             self.outcome = view.outcomes[0] if len(view.outcomes) == 1 else view.name
-        elif self.turns >= self.part.max_turns:
+        elif self.turns >= self.binding.max_turns:
             self.outcome = TURN_LIMIT

@@ -45,6 +45,10 @@ class Protocol:
         return self._roles[name]
 
 
+Source = str | Path | Protocol
+"""A protocol, its file, or the name of a shipped one."""
+
+
 def _ontology_of(table: Table, file: Path) -> Ontology | None:
     ontology = Ontology(file.parent / table.ontology) if table.ontology else None
     for concept in (row.content for rows in table.states.values() for row in rows if row.content):

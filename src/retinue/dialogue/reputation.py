@@ -66,7 +66,7 @@ class Reputation:
     ) -> None:
         self.agent = agent
         self.trust = trust or Trust()
-        self.on_let_down: Callable[[str], object] | None = None
+        self.on_bad_evidence: Callable[[str], object] | None = None
         self.frozen = False
         """While set, no evidence is taken in."""
         self._store, self._team, self._clock = store, team, clock
@@ -139,8 +139,8 @@ class Reputation:
         is_repeated = before.bad >= EARLIER_EVIDENCE_TO_BLACKLIST
         if is_repeated and self.standing(peer) < self.trust.blacklist_below:
             opinion.blacklisted_until = before.at + self.trust.blacklist_seconds
-        if self.on_let_down:
-            self.on_let_down(peer)
+        if self.on_bad_evidence:
+            self.on_bad_evidence(peer)
 
     def _credibility(self, witness: str) -> float:
         # Hearsay about the witness is left out, so that a ring of liars cannot vouch for each other.

@@ -9,8 +9,8 @@ Message = dict[str, Any]
 
 `content` is text or a list of `text` and `image_url` parts. A tool call's `arguments` is always a
 string that holds a JSON object, and its id is unique in the history. These keys are Retinue's own
-and are never sent as they are: `sender` (the agent), `tool_name`, `truncated`, `nudge` (the cause,
-on a user message that Retinue wrote to send the model back), and `vendor` (on an
+and are never sent as they are: `sender` (the agent), `tool_name`, `remote_context`, `truncated`,
+`nudge` (the cause, on a user message that Retinue wrote to send the model back), and `vendor` (on an
 assistant message or one of its calls: whatever the adapter put in `Reply.vendor` or `Call.vendor`).
 """
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from retinue.lazy import on_first_use
 
 if TYPE_CHECKING:
-    from retinue.services.author import serve_tool
+    from retinue.services.own_tool import serve_tool
 
 __all__ = ["serve_tool"]
 
-__getattr__ = on_first_use(__name__, {"serve_tool": ".author"})
+__getattr__ = on_first_use(__name__, {"serve_tool": ".own_tool"})

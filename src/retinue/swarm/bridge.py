@@ -24,13 +24,13 @@ from retinue.run.core.halt import Halt
 from retinue.run.core.run import Run
 from retinue.run.core.state import Turn
 from retinue.run.runner import Runner
+from retinue.swarm.caller_thread import CallerThread
 from retinue.swarm.conversation import Conversation
-from retinue.swarm.errands import Errands
 from retinue.swarm.util import function_to_json
 from retinue.tools.base import Context, Tool, ToolResult
 
 RETRIES = 2
-PASSING_STATUSES = (408, 429, 500, 502, 503, 504, 529)
+TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504, 529)
 NO_LIMITS = {"steps": sys.maxsize, "tokens": sys.maxsize, "seconds": 1e9}
 
 
@@ -45,9 +45,9 @@ class _Unchecked(Tool):
 class Bridge(Capability, Executor):
     context_window = sys.maxsize  # Swarm never trims
 
-    def __init__(self, conversation: Conversation, errands: Errands) -> None:
+    def __init__(self, conversation: Conversation, caller: CallerThread) -> None:
         self._conversation = conversation
-        self._errands = errands
+        self._caller = caller
         self._instructions = ""
         self._calls: list[dict[str, Any]] = []
         self._attempts = 0
@@ -69,15 +69,15 @@ class Bridge(Capability, Executor):
     async def preamble(self, run: Run, turn: Turn) -> list[Message]:
         if len(self._conversation.added) >= self._conversation.max_turns:
             raise Halt("completed")
-        self._instructions = await self._errands.call(self._conversation.instructions)
+        self._instructions = await self._caller.call(self._conversation.instructions)
         self._attempts = 0
         return [{"role": "system", "content": str(self._instructions)}]
 
     async def complete(self, request: Request) -> Reply:
-        completion = await self._errands.call(self._attempt)
+        completion = await self._caller.call(self._attempt)
         if isinstance(completion, Transient):
             raise completion
-        message = await self._errands.stream(self._conversation.receive(completion))
+        message = await self._caller.stream(self._conversation.receive(completion))
         self._calls = list(message.get("tool_calls") or ())
         calls = [Call(call["function"]["name"], _arguments(call), call["id"] or "") for call in self._calls]
         usage = getattr(completion, "usage", None)
@@ -96,8 +96,10 @@ class Bridge(Capability, Executor):
             return self._conversation.complete(self._instructions)
         except Exception as error:
             status = getattr(error, "status_code", None)
-            passing = isinstance(error, APIConnectionError | ConnectionError) or status in PASSING_STATUSES
-            if not passing or self._attempts > RETRIES:
+            is_transient = (
+                isinstance(error, APIConnectionError | ConnectionError) or status in TRANSIENT_STATUSES
+            )
+            if not is_transient or self._attempts > RETRIES:
                 raise
             failure = Transient(f"{type(error).__name__} {status or ''}".strip())
             failure.wait = retry_after(getattr(getattr(error, "response", None), "headers", {}))
@@ -124,7 +126,7 @@ class Bridge(Capability, Executor):
         return await tool.run(arguments, context)
 
     async def _call(self, run: Run, arguments: dict[str, Any], context: Context) -> ToolResult:
-        outcome = await self._errands.call(partial(self._conversation.call, self._calls.pop(0)))
+        outcome = await self._caller.call(partial(self._conversation.call, self._calls.pop(0)))
         content = "\n".join(str(message["content"]) for message in outcome.messages)
         if outcome.agent is None:
             return ToolResult(content)

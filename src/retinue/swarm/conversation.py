@@ -2,22 +2,22 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from retinue.swarm.errands import Chunks
+from retinue.swarm.caller_thread import Chunks
 from retinue.swarm.types import Agent, ChatCompletionMessageToolCall, Function, Response
 from retinue.swarm.util import debug_print, merge_chunk
-
-if TYPE_CHECKING:
-    from retinue.swarm.core import Swarm
 
 VARIABLES = "context_variables"
 
 
 @dataclass
 class Conversation:
-    swarm: "Swarm"
+    get_chat_completion: Callable[..., Any]
+    """The client's method, which a subclass may have replaced; so too `handle_tool_calls`."""
+    handle_tool_calls: Callable[..., Response]
     agent: Agent
     earlier: list[Any]
     variables: dict[Any, Any]
@@ -36,7 +36,7 @@ class Conversation:
         """The client's completion, or its stream."""
         agent = self.agent.model_copy(update={"instructions": instructions})  # they are worked out only once
         history = self.earlier + self.added
-        return self.swarm.get_chat_completion(
+        return self.get_chat_completion(
             agent=agent,
             history=history,
             context_variables=self.variables,
@@ -76,7 +76,7 @@ class Conversation:
         call = ChatCompletionMessageToolCall.model_construct(
             id=asked["id"], type="function", function=function
         )
-        outcome = self.swarm.handle_tool_calls([call], self.agent.functions, self.variables, self.debug)
+        outcome = self.handle_tool_calls([call], self.agent.functions, self.variables, self.debug)
         self._outcomes.append(outcome)
         return outcome
 

@@ -6,8 +6,8 @@ from copy import deepcopy
 from typing import Any
 
 from retinue.swarm.bridge import Bridge
+from retinue.swarm.caller_thread import CallerThread, Chunks
 from retinue.swarm.conversation import VARIABLES, Conversation, instructions_of
-from retinue.swarm.errands import Chunks, Errands
 from retinue.swarm.types import Agent, AgentFunction, ChatCompletionMessageToolCall, Response, Result
 from retinue.swarm.util import debug_print, function_to_json
 
@@ -35,7 +35,16 @@ class Swarm:
         earlier, variables = deepcopy((messages, context_variables or {}))
         chunks = _converse(
             Conversation(
-                self, agent, earlier, variables, model_override, stream, debug, max_turns, execute_tools
+                self.get_chat_completion,
+                self.handle_tool_calls,
+                agent,
+                earlier,
+                variables,
+                model_override,
+                stream,
+                debug,
+                max_turns,
+                execute_tools,
             )
         )
         return chunks if stream else list(chunks)[-1]["response"]
@@ -118,8 +127,8 @@ class Swarm:
 
 def _converse(conversation: Conversation) -> Chunks[None]:
     if conversation.agent:
-        errands = Errands()
-        yield from errands.serve(Bridge(conversation, errands).drive())
+        caller = CallerThread()
+        yield from caller.serve(Bridge(conversation, caller).drive())
     yield {"response": conversation.response()}
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from random import Random
 
 from retinue.config.schema.dialogue import Dialogues, PlayedRole, Trust
-from retinue.dialogue.casting import take_role
+from retinue.dialogue.binding import PAST_DEADLINE, TURN_LIMIT
 from retinue.dialogue.dialogue import Dialogue
-from retinue.dialogue.part import PAST_DEADLINE, TURN_LIMIT
 from retinue.dialogue.peer import Peer
-from retinue.dialogue.simulation.circles import circle_through
+from retinue.dialogue.role_setup import take_role
+from retinue.dialogue.simulation.deadlock import deadlock_through
 from retinue.dialogue.simulation.network import FaultyNetwork
 from retinue.dialogue.simulation.plan import Plan
 from retinue.dialogue.simulation.storage import Disk, SimulatedStore
@@ -168,7 +168,7 @@ class World:
 
     def _timed_out(self, dialogue: Dialogue) -> None:
         self.note(f"{dialogue} times out")
-        if circle := circle_through(dialogue, self.peers):
+        if circle := deadlock_through(dialogue, self.peers):
             waits = (f"{each.peer.name} waits for {each.partner} in {each.id}" for each in circle)
             self.fail(f"circle: {', '.join(waits)}")
 

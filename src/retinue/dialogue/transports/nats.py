@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from retinue.dialogue.screening import MAX_AGE
 from retinue.dialogue.transports.base import ACK_SECONDS, Receiver
+from retinue.dialogue.validation import MAX_AGE
 from retinue.errors import InputError, RetinueError, needs_extra
 
 with needs_extra("cluster", "The NATS transport"):

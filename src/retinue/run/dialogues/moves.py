@@ -65,7 +65,7 @@ def tool_names(labels: list[Label]) -> list[str]:
 
 
 def move_tools(dialogue: Dialogue) -> list[Tool]:
-    protocol, moves = dialogue.progress.part.protocol, dialogue.moves
+    protocol, moves = dialogue.progress.binding.protocol, dialogue.moves
     tools = []
     for name, label in zip(tool_names(moves), moves, strict=True):
         parameters, key = content_schema(protocol, label)

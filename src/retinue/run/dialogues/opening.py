@@ -5,9 +5,9 @@ import hashlib
 from dataclasses import dataclass
 from typing import Any
 
+from retinue.dialogue.binding import RoleBinding
 from retinue.dialogue.dialogue import Dialogue
 from retinue.dialogue.message import IllegalMove
-from retinue.dialogue.part import Part
 from retinue.dialogue.peer import Peer
 from retinue.dialogue.table import Label
 from retinue.errors import ToolError
@@ -27,7 +27,7 @@ class Opening:
 
     run: Run
     peer: Peer
-    part: Part
+    binding: RoleBinding
     label: Label
     content_key: str | None
 
@@ -41,14 +41,16 @@ class Opening:
 
     async def _opened_before(self, name: str) -> list[Dialogue]:
         numbered = [f"{name}.{number}" for number in range(1, MAX_CALLED_AT_ONCE + 1)]
-        found = [await self._find(each) for each in (numbered if self.part.protocol.table.many else [name])]
+        found = [
+            await self._find(each) for each in (numbered if self.binding.protocol.table.many else [name])
+        ]
         return list(filter(None, found))
 
     async def _find(self, conversation_id: str) -> Dialogue | None:
         if dialogue := self.peer.dialogues.get(conversation_id):
             return dialogue
-        assert self.peer.archive
-        dialogue = await self.peer.archive.read(conversation_id)
+        assert self.peer.journal
+        dialogue = await self.peer.journal.read(conversation_id)
         if dialogue and not dialogue.outcome:
             raise ToolError(
                 f"The dialogue {conversation_id} goes on in another process. Do not open another."
@@ -58,9 +60,9 @@ class Opening:
     async def _open(self, name: str, arguments: dict[str, Any], context: Context) -> list[Dialogue]:
         casts = await self._casts(arguments.pop(RECIPIENT, None))
         content = arguments.get(self.content_key) if self.content_key else arguments
-        move, goal = (self.part.protocol, self.label.performative, content), self._goal(context)
+        move, goal = (self.binding.protocol, self.label.performative, content), self._goal(context)
         try:
-            if self.part.protocol.table.many:
+            if self.binding.protocol.table.many:
                 return list(await self.peer.open_many(*move, to=casts, conversation_id=name, goal=goal))
             return [await self.peer.open(*move, to=casts[0], conversation_id=name, goal=goal)]
         except IllegalMove as error:
@@ -78,9 +80,9 @@ class Opening:
 
     async def _casts(self, recipient: str | None) -> list[dict[str, str]]:
         """The most trusted agent for each other role, and several for a `many` role."""
-        table, casts = self.part.protocol.table, [dict[str, str]()]
+        table, casts = self.binding.protocol.table, [dict[str, str]()]
         for role in table.roles:
-            if role == self.part.role.name:
+            if role == self.binding.role.name:
                 continue
             found = await self._search(f"{table.name}.{role}")
             if recipient and role == self.label.receiver:

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from retinue.dialogue.dialogue import Dialogue
-from retinue.dialogue.group import Group
+from retinue.dialogue.dialogue import Dialogue, Group
 from retinue.dialogue.message import Message
 from retinue.errors import RetinueError
 from retinue.journal.events import Answered, TurnBegan
@@ -126,11 +125,12 @@ async def _until_moved(run: Run, move: Move) -> None:
 
 
 def _briefing(dialogue: Dialogue, request: str) -> str:
-    part = dialogue.progress.part
+    binding = dialogue.progress.binding
     others = [
         f"With {each.partner}:\n{transcript(each)}" for each in dialogue.group or () if each is not dialogue
     ]
-    own = f"You are the {part.role.name} in a {part.protocol.name} dialogue with {dialogue.partner}. So far:"
+    role, protocol = binding.role.name, binding.protocol.name
+    own = f"You are the {role} in a {protocol} dialogue with {dialogue.partner}. So far:"
     return "\n\n".join(
         filter(None, [request, *others, f"{own}\n{transcript(dialogue)}", "Make your next move."])
     )

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary, WeakSet
 
 from retinue.config.schema.dialogue import Dialogues
-from retinue.dialogue.casting import take_role, transport_for
+from retinue.dialogue.binding import RoleBinding
 from retinue.dialogue.keys import Keys
-from retinue.dialogue.part import Part
 from retinue.dialogue.peer import Peer
+from retinue.dialogue.role_setup import take_role, transport_for
 from retinue.models.base import Request
 from retinue.run.core.capability import Capability
 from retinue.run.core.run import Run
@@ -66,8 +66,8 @@ class Roles(Capability):
             return move_tools(move.dialogue) + [clarifying_tool(move.dialogue)] * move.clarify
         self._hold_standings_during_trials(run)
         peer = self.peers[turn.agent]
-        declared = [part for part in peer.parts.values() if part.handler]
-        return [tool for part in declared for tool in await self._openings(run, peer, part)]
+        declared = [binding for binding in peer.bindings.values() if binding.handler]
+        return [tool for binding in declared for tool in await self._openings(run, peer, binding)]
 
     async def revise_request(self, run: Run, turn: Turn, request: Request) -> None:
         if isinstance(move := run.executor, Move) and turn.parent is None:
@@ -84,8 +84,8 @@ class Roles(Capability):
         for peer in self.peers.values():
             peer.reputation.frozen = on_trial
 
-    async def _openings(self, run: Run, peer: Peer, part: Part) -> list[Tool]:
-        protocol, start = part.protocol, part.role.start
+    async def _openings(self, run: Run, peer: Peer, binding: RoleBinding) -> list[Tool]:
+        protocol, start = binding.protocol, binding.role.start
         labels, tools = list(start.sends), []
         for name, label in zip(tool_names(labels), labels, strict=True):
             parameters, key = content_schema(protocol, label)
@@ -101,7 +101,7 @@ class Roles(Capability):
                     name=f"{name}_{protocol.name}" if name != protocol.name else f"open_{name}",
                     description=description or f"Open a {protocol.name} dialogue and get its outcome.",
                     parameters=parameters,
-                    run=Opening(run, peer, part, label, key),
+                    run=Opening(run, peer, binding, label, key),
                     idempotent=True,
                     timeout=None,  # The dialogue has deadlines of its own.
                 )

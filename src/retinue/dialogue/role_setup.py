@@ -2,8 +2,9 @@
 
 from retinue.config.code import resolve
 from retinue.config.schema.dialogue import Dialogues, PlayedRole
+from retinue.dialogue.binding import RoleBinding
 from retinue.dialogue.checking import check
-from retinue.dialogue.part import Handler, Part
+from retinue.dialogue.dialogue import Handler
 from retinue.dialogue.peer import Peer
 from retinue.dialogue.protocol import Protocol
 from retinue.dialogue.transports.base import Transport
@@ -17,9 +18,9 @@ def transport_for(section: Dialogues) -> Transport:
     return dialogue.WebSocket(section.listen, section.peers) if section.listen else dialogue.InProcess()
 
 
-def take_role(peer: Peer, played: PlayedRole, model: Handler | None = None) -> Part:
+def take_role(peer: Peer, played: PlayedRole, model: Handler | None = None) -> RoleBinding:
     """Have the role played by its handler, or else by `model`."""
-    part = peer.play(
+    binding = peer.play(
         played.protocol,
         played.role,
         resolve(played.handler) if played.handler else model,
@@ -29,7 +30,7 @@ def take_role(peer: Peer, played: PlayedRole, model: Handler | None = None) -> P
         bad_outcomes=played.bad_outcomes,
     )
     peer.capabilities += played.capabilities
-    return part
+    return binding
 
 
 def check_roles(section: Dialogues) -> list[str]:
@@ -38,7 +39,7 @@ def check_roles(section: Dialogues) -> list[str]:
     for played in section.roles:
         protocol = Protocol.load(played.protocol)
         role = protocol.role(played.role)
-        Part(protocol, role, good_outcomes=played.good_outcomes, bad_outcomes=played.bad_outcomes)
+        RoleBinding(protocol, role, good_outcomes=played.good_outcomes, bad_outcomes=played.bad_outcomes)
         for fault in check(protocol.table).faults:
             warnings[f"The protocol {protocol.name} has a fault, {fault}"] = None
     return list(warnings)

@@ -9,7 +9,7 @@ from retinue.dialogue.dialogue import Dialogue
 from retinue.dialogue.peer import Peer
 
 
-def circle_through(start: Dialogue, peers: Mapping[str, Peer]) -> list[Dialogue]:
+def deadlock_through(start: Dialogue, peers: Mapping[str, Peer]) -> list[Dialogue]:
     """Waits, beginning with `start`, each of which can end only after the next; empty if there are none."""
     paths, seen = [[start]], {start}
     for path in paths:

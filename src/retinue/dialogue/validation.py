@@ -24,7 +24,7 @@ class Dropped(Exception):
         """What its sender must put right. Empty if nothing, as in a second copy."""
 
 
-class Screen:
+class FrameValidator:
     def __init__(self, name: str, keys: Keys | None) -> None:
         self._name = name
         self._keys = keys

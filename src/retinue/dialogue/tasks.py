@@ -1,4 +1,4 @@
-"""The tasks that run for as long as an agent lives."""
+"""The tasks and timers that run in an agent's background."""
 
 import asyncio
 import logging
@@ -11,7 +11,9 @@ from retinue.journal.store import RunExists
 logger = logging.getLogger("retinue.dialogue")
 
 
-class Background:
+class BackgroundTasks:
+    """The tasks that run for as long as an agent lives."""
+
     def __init__(self, agent: str) -> None:
         self.on_error: Callable[[object, BaseException], None] = _log_error
         """Told what failed and why, when nobody is there to raise it to."""
@@ -44,3 +46,34 @@ def _log_error(what: object, error: BaseException) -> None:
         logger.error(
             "%s failed: %s", what, error, exc_info=None if isinstance(error, RetinueError) else error
         )
+
+
+class Timer:
+    """A timer that is cheap to restart, since a dialogue restarts its own at every step."""
+
+    __slots__ = ("_due", "_loop", "_timer")
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
+        self._due = 0.0
+
+    def restart(self, seconds: float, callback: Callable[[], None]) -> None:
+        """A timer that is set too early is left alone: when it fires, it sets itself for the rest."""
+        self._due = self._loop.time() + seconds
+        if self._timer is None or self._timer.when() > self._due:
+            self.cancel()
+            self._timer = self._loop.call_at(self._due, self._fire, callback)
+
+    def cancel(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _fire(self, callback: Callable[[], None]) -> None:
+        assert self._timer
+        if self._timer.when() < self._due:
+            self._timer = self._loop.call_at(self._due, self._fire, callback)
+        else:
+            self._timer = None
+            callback()

@@ -2,23 +2,19 @@
 
 import logging
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
-from retinue.dialogue.dialogue import Dialogue
-from retinue.dialogue.group import Group
+from retinue.dialogue.dialogue import Dialogue, Group, Participant
 from retinue.dialogue.log import Log, Storage
 from retinue.dialogue.message import Message
 from retinue.dialogue.progress import Progress
-from retinue.dialogue.screening import Dropped
+from retinue.dialogue.validation import Dropped
 from retinue.dialogue.views import View
 from retinue.errors import InputError
 from retinue.journal import dialogue_events as ev
 from retinue.journal.events import Event, RunResumed, RunStarted, RunStopped
 from retinue.journal.store import Lease, RunFilter, RunHeld, UnknownRun
-
-if TYPE_CHECKING:
-    from retinue.dialogue.peer import Peer
 
 KIND = "dialogue"
 FORMAT = 1
@@ -27,8 +23,8 @@ MAX_DROPS_PER_MINUTE = 600
 logger = logging.getLogger("retinue.dialogue")
 
 
-class Archive:
-    def __init__(self, peer: "Peer", store: Storage, team: str) -> None:
+class DialogueJournal:
+    def __init__(self, peer: Participant, store: Storage, team: str) -> None:
         self._peer, self._store, self._team = peer, store, team
         self._session = f"{KIND}:{peer.name}"
         self._reopened: list[tuple[Dialogue, Event]] = []
@@ -38,7 +34,7 @@ class Archive:
     def begin(
         self, conversation_id: str, progress: Progress, group: str | None = None, goal: Any = None
     ) -> Log:
-        protocol, role = progress.part.protocol, progress.part.role.name
+        protocol, role = progress.binding.protocol, progress.binding.role.name
         others = ", ".join(agent for agent in progress.cast.values() if agent != self._peer.name)
         labels = {"protocol": protocol.name, "role": role, "conversation": conversation_id}
         context = {
@@ -107,14 +103,14 @@ class Archive:
             with suppress(RunHeld):
                 await self._reopen(await self._store.claim(run.run_id), groups)
 
-    async def carry_on(self) -> None:
+    async def resume(self) -> None:
         reopened, self._reopened = self._reopened, []
         for dialogue, last_step in reopened:
             dialogue.start_clock(elapsed=0 if dialogue.outcome else self._peer.clock() - last_step.at)
             if not (dialogue.outcome and isinstance(last_step, ev.DialogueTimedOut)):
                 for message in _unanswered(dialogue):  # The other side drops those that it has already.
-                    dialogue.post(str(message.receiver_id), self._peer.seal(message))
-            dialogue.attend()
+                    dialogue.post(str(message.receiver_id), self._peer.frame_of(message))
+            dialogue.dispatch()
 
     async def _reopen(self, lease: Lease, groups: dict[str, Group]) -> None:
         started, *events = await self._store.events(lease.run_id)
@@ -149,9 +145,9 @@ class Archive:
         labels, context = started.labels, started.context
         if context["format"] > FORMAT:
             raise InputError("It was journaled by a newer Retinue.")
-        part = self._peer.parts.get((labels["protocol"], labels["role"]))
-        part = part or self._peer.play(context["source"], labels["role"])
-        dialogue = Dialogue(self._peer, labels["conversation"], Progress(part, context["cast"]), log)
+        binding = self._peer.bindings.get((labels["protocol"], labels["role"]))
+        binding = binding or self._peer.play(context["source"], labels["role"])
+        dialogue = Dialogue(self._peer, labels["conversation"], Progress(binding, context["cast"]), log)
         dialogue.goal = context["goal"]
         for event in events:
             _replay(dialogue, event)

@@ -1,8 +1,8 @@
-"""One agent's part in a protocol."""
+"""A protocol's role as one agent plays it: with a handler, limits and the outcomes that move trust."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 from retinue.config.faults import suggest
 from retinue.config.schema.dialogue import DEFAULT_DEADLINE, DEFAULT_MAX_TURNS
@@ -10,12 +10,6 @@ from retinue.dialogue.message import IllegalMove, Message, check_name
 from retinue.dialogue.protocol import Protocol
 from retinue.dialogue.views import Role
 from retinue.errors import InputError
-
-if TYPE_CHECKING:
-    from retinue.dialogue.dialogue import Dialogue
-
-Handler = Callable[["Dialogue", Message | None], Awaitable[None]]
-"""Called for each arrival in turn, and with None after a timeout."""
 
 PAST_DEADLINE = "past_deadline"
 TURN_LIMIT = "turn_limit"
@@ -25,10 +19,11 @@ RUNTIME_OUTCOMES = (PAST_DEADLINE, TURN_LIMIT, ERROR)
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class RoleBinding:
     protocol: Protocol
     role: Role
-    handler: Handler | None = None
+    handler: Callable[[Any, Message | None], Awaitable[None]] | None = None
+    """Takes the dialogue and each arrival."""
     deadline: float = DEFAULT_DEADLINE
     max_turns: int = DEFAULT_MAX_TURNS
     good_outcomes: Collection[str] = ()
@@ -43,7 +38,7 @@ class Part:
                 )
 
     def cast(self, agent: str, others: str | Mapping[str, str]) -> dict[str, str]:
-        """Who plays each role when `agent` takes this part."""
+        """Who plays each role when `agent` plays this one."""
         roles, own = self.protocol.table.roles, self.role.name
         if isinstance(others, str):
             others = {role: others for role in roles if role != own}

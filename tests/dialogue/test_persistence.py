@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from retinue.config.schema import Database
-from retinue.dialogue import InProcess, Keys, Peer, archive, screening
+from retinue.dialogue import InProcess, Keys, Peer, persistence, validation
 from retinue.dialogue.reputation import standings
 from retinue.journal.events import decode
 from retinue.journal.open import open_store
@@ -171,8 +171,8 @@ async def test_forged_altered_and_replayed_messages_are_dropped_without_blame(st
 
 
 async def test_forgetting_old_ids_lets_no_replay_in_and_rubbish_cannot_fill_the_journal(store, monkeypatch):
-    monkeypatch.setattr(screening, "MAX_REMEMBERED", 2)
-    monkeypatch.setattr(archive, "MAX_DROPS_PER_MINUTE", 3)
+    monkeypatch.setattr(validation, "MAX_REMEMBERED", 2)
+    monkeypatch.setattr(persistence, "MAX_DROPS_PER_MINUTE", 3)
     network, heard = InProcess(), []
     listener = Peer("listener", network, store=store, clock=lambda: 100)
 

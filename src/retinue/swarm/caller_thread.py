@@ -19,31 +19,31 @@ Chunks = Generator[dict[str, Any], None, T]
 """Yields a stream's chunks, if there are any, and returns a value."""
 
 
-class Errands:
+class CallerThread:
     def __init__(self) -> None:
         self._queue: SimpleQueue[tuple[Chunks[Any], Future[Any]] | None] = SimpleQueue()
 
-    async def stream(self, errand: Chunks[T]) -> T:
+    async def stream(self, task: Chunks[T]) -> T:
         outcome: Future[T] = Future()
-        self._queue.put((errand, outcome))
+        self._queue.put((task, outcome))
         return await asyncio.wrap_future(outcome)
 
     async def call(self, function: Callable[[], T]) -> T:
-        def errand() -> Chunks[T]:
+        def task() -> Chunks[T]:
             yield from ()
             return function()
 
-        return await self.stream(errand())
+        return await self.stream(task())
 
     def serve(self, work: Coroutine[Any, Any, None]) -> Chunks[None]:
-        """Do the errands of `work` until it ends. An errand's exception stops the run and is raised here."""
+        """Run the tasks that `work` sends. A task's exception stops the run and is raised here."""
         done: Future[None] = Future()
         threading.Thread(target=self._work, args=(work, done), daemon=True).start()
         outcome: Future[Any] | None = None
         try:
             while asked := self._queue.get():
-                errand, outcome = asked
-                outcome.set_result((yield from errand))
+                task, outcome = asked
+                outcome.set_result((yield from task))
         except BaseException as error:
             if not sys.is_finalizing():  # by then the other thread can no longer answer
                 self._stop(outcome, error)

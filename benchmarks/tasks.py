@@ -35,7 +35,7 @@ from retinue.models.connect import open_model
 from retinue.tools.functions import function_tool
 
 MAX_STEPS = 8
-SETTINGS = {"temperature": 0, "max_tokens": 200, "retries": 0}
+SETTINGS = {"temperature": 0, "max_tokens": 200, "retries": 0, "timeout": 3000}
 ROUTER = "Pass each request to the right specialist."
 WRITER = "Writes and rewrites poems, adverts and speeches"
 SCAFFOLDING = re.compile(
@@ -71,7 +71,7 @@ class WithRetinue:
         }
         clerk = {"name": "clerk", "role": field.role, "system_prompt": field.instructions, "tools": [*tools]}
         router = {"name": "router", "system_prompt": ROUTER, "handoffs": ["clerk", "writer"]}
-        shared = {"llm": llm, "tools": tools, "limits": {"steps": MAX_STEPS}}
+        shared = {"llm": llm, "tools": tools, "limits": {"steps": MAX_STEPS, "seconds": 3000}}
         self._alone = Team(agents=[clerk], **shared)
         self._routed = Team(agents=[router, clerk, {"name": "writer", "role": WRITER}], **shared)
 
@@ -182,18 +182,37 @@ def numbers(text: str) -> set[float]:
     return {float(number) for number in re.findall(r"\d+(?:\.\d+)?", re.sub(r"(?<=\d),(?=\d{3})", "", text))}
 
 
-def model_cpu_seconds(server: int | None) -> float:
-    """Of this process's children, or of the server. It changes little on a busy machine. Linux only."""
-    ticks = 0
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            fields = stat.read_text().rpartition(")")[2].split()
-            if int(fields[1]) == os.getpid() or int(stat.parent.name) == server:
-                ticks += int(fields[11]) + int(fields[12])
-    return ticks / os.sysconf("SC_CLK_TCK")
+class CpuClock:
+    """CPU time of this process's children, or of the server. It changes little on a busy machine. Linux only."""
+
+    def __init__(self, server: int | None) -> None:
+        self._server, self._read = server, 0.0
+        self.lap()
+
+    def lap(self) -> float:
+        """Seconds since the last lap. Where tasks overlap, only the mean of their laps says anything."""
+        ticks, before = 0, self._read
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError):
+                fields = stat.read_text().rpartition(")")[2].split()
+                if int(fields[1]) == os.getpid() or int(stat.parent.name) == self._server:
+                    ticks += int(fields[11]) + int(fields[12])
+        self._read = ticks / os.sysconf("SC_CLK_TCK")
+        return self._read - before
 
 
-async def measure(name: str, options: argparse.Namespace, done: set[str]) -> None:
+async def measure_all(options: argparse.Namespace, done: set[str]) -> None:
+    groups = {"tuning": TUNING, "held-out": HELD_OUT}
+    clock, places = CpuClock(options.server_pid), asyncio.Semaphore(options.parallel)
+
+    async def in_turn(name: str) -> None:
+        async with places:
+            await measure(name, options, done, clock)
+
+    await asyncio.gather(*(in_turn(name) for group in options.fields for name in groups.get(group, [group])))
+
+
+async def measure(name: str, options: argparse.Namespace, done: set[str], clock: CpuClock) -> None:
     field: Field = import_module(f"fields.{name}").FIELD
     calls: list[Row] = []
     method = METHODS[options.method](field, SETTINGS | options.llm, calls)
@@ -203,7 +222,7 @@ async def measure(name: str, options: argparse.Namespace, done: set[str]) -> Non
         if key in done or not re.search(options.only, key):
             continue
         calls.clear()
-        began, cpu_before = time.monotonic(), model_cpu_seconds(options.server_pid)
+        began = time.monotonic()
         turns = [task.turns] if isinstance(task.turns, str) else list(task.turns)
         try:
             answer, failure = await method.answer(turns, routed=task.kind == "handoff"), []
@@ -218,7 +237,7 @@ async def measure(name: str, options: argparse.Namespace, done: set[str]) -> Non
             "answer": answer,
             "calls": calls,
             "seconds": time.monotonic() - began,
-            "cpu_seconds": model_cpu_seconds(options.server_pid) - cpu_before,
+            "cpu_seconds": clock.lap(),
         }
         with options.results.open("a", encoding="utf-8") as file:
             print(json.dumps(row), file=file)
@@ -258,6 +277,7 @@ def main() -> None:
     parser.add_argument("--method", choices=METHODS, default="retinue")
     parser.add_argument("--llm", type=yaml.safe_load, default={}, help="an `llm` section, as YAML")
     parser.add_argument("--server-pid", type=int, help="the model server's process, to count its CPU time")
+    parser.add_argument("--parallel", type=int, default=1, help="how many fields to work on at once")
     parser.add_argument("--label", help="names this run in the results; the method by default")
     parser.add_argument("--results", type=Path, default=Path("tasks-results.jsonl"))
     options = parser.parse_args()
@@ -265,9 +285,7 @@ def main() -> None:
     options.results.touch()
     done = {row["task"] for row in read_lines(options.results) if row["label"] == options.label}
     with tempfile.TemporaryDirectory() as os.environ["RETINUE_HOME"]:
-        for group in options.fields:
-            for name in {"tuning": TUNING, "held-out": HELD_OUT}.get(group, [group]):
-                asyncio.run(measure(name, options, done))
+        asyncio.run(measure_all(options, done))
     report(read_lines(options.results))
 
 

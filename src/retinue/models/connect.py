@@ -56,9 +56,19 @@ def _from_provider(llm: LLM) -> Model:
 
 def _with_tool_calling(wire: Model, llm: LLM) -> Model:
     if llm.tool_calling == "auto":
-        return AutoToolCalling(wire) if isinstance(wire, WireModel) else wire
+        return AutoToolCalling(wire, _stepwise) if isinstance(wire, WireModel) else wire
     if llm.tool_calling == "native":
         return wire
+    if llm.tool_calling == "stepwise":
+        if not isinstance(wire, WireModel):
+            raise InputError(f"tool_calling: stepwise needs a server, not the provider '{llm.provider}'.")
+        return _stepwise(wire)
     from retinue.models.prompted import with_prompted_tools
 
     return with_prompted_tools(wire, llm.tool_calling)
+
+
+def _stepwise(wire: WireModel) -> Model:
+    from retinue.models.stepwise import Stepwise
+
+    return Stepwise(wire, temperature=wire.endpoint.llm.temperature or 0)

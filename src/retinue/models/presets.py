@@ -106,5 +106,5 @@ FAMILIES: dict[str, dict[str, Any]] = {
 NEEDS_RESPONSES_API = r"^gpt-(5\.[5-9]|[6-9]\b|daybreak|rosalind)|-pro\b|codex|deep-research|computer-use"
 """OpenAI's models that chat completions does not serve, or serves only without tools."""
 
-TEMPLATE_DROPS_TOOLS = rf"(?<!function){_GEMMA}|smollm2|tinyllama|phi-?3"
+TEMPLATE_DROPS_TOOLS = rf"(?<!function){_GEMMA}|smollm[23]|tinyllama|phi-?3"
 TEMPLATE_OPENS_REASONING = r"deepseek-r1|qwq|qwen3.*thinking"

@@ -16,7 +16,18 @@ ApiName = Literal["chat", "responses", "anthropic"]
 SchemaDialect = Literal["any", "openai", "anthropic", "gemini"]
 
 _OF_ONE_SERVER = frozenset(
-    {"provider", "options", "preset", "base_url", "api", "api_key", "headers", "quirks", "extra_body"}
+    {
+        "provider",
+        "options",
+        "preset",
+        "base_url",
+        "api",
+        "api_key",
+        "headers",
+        "quirks",
+        "extra_body",
+        "thinking",
+    }
 )
 
 
@@ -103,9 +114,11 @@ class LLM(Section):
     """The longest reply."""
     context_window: PositiveInt | None = None
     """How many tokens the model can read. Older history is left out to fit."""
+    thinking: bool | None = None
+    """Whether a model on your own server reasons before it answers. Off for the embedded model."""
     stream: bool = True
     """Unless it is written out, replies are streamed only while someone is watching the run."""
-    tool_calling: Literal["auto", "native", "constrained", "text"] = "auto"
+    tool_calling: Literal["auto", "native", "stepwise", "constrained", "text"] = "auto"
     """How tools reach the model, and how its calls are read."""
     function_call: str | dict[str, Any] | None = None
     """auto, none, required or a tool's name. A forced choice lasts one call."""

@@ -35,12 +35,12 @@ def _exit_with_parent() -> None:
     os._exit(0)
 
 
-def _serve(path: str, window: int, threads: int, key: str, states: str) -> Any:
+def _serve(path: str, window: int, slots: int, threads: int, key: str, states: str) -> Any:
     import xllamacpp  # type: ignore[import-untyped]
 
     params = xllamacpp.CommonParams()
     params.model.path = path
-    params.n_ctx = window
+    params.n_ctx, params.n_parallel = window * slots, slots
     params.n_batch = params.n_ubatch = TOKENS_PER_STEP
     params.cache_ram_mib = PROMPT_CACHE_MIB
     params.slot_save_path = states + os.sep

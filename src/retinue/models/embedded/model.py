@@ -1,29 +1,29 @@
 """The embedded model: the ordinary client, pointed at a server that starts with the first request."""
 
 import asyncio
+import os
 from dataclasses import replace
-
-import aiohttp
 
 from retinue.config.schema.llm import LLM, Quirks
 from retinue.errors import ModelError
 from retinue.models.base import Model, Reply, Request
-from retinue.models.embedded.bookmarks import Bookmarks
-from retinue.models.embedded.likeness import embedder_fault
+from retinue.models.embedded.prompt_cache import DiskPromptCache
 from retinue.models.embedded.server import Server, running_server
-from retinue.models.embedded.stepwise import EVEN_ODDS, Stepwise
 from retinue.models.embedded.weights import DEFAULT_MODEL
 from retinue.models.prompted import with_prompted_tools
+from retinue.models.stepwise import Stepwise
+from retinue.models.stepwise.similarity import embedder_fault
 from retinue.models.wire import WireModel
+from retinue.models.wire.llama_cpp import template_abilities
 
-DEFAULT_WINDOW = 4096
+DEFAULT_WINDOW = 8192
+SMALL_WINDOW = 4096
+"""The default on a machine with less memory than this:"""
+AMPLE_MEMORY = 7 * 2**30
 DEFAULT_MAX_TOKENS = 1024
 DEFAULT_TEMPERATURE = 0.3
-ROOM_FOR_RULES = 256
-"""Tokens beyond the window, for what is added to the prompt here."""
-
-_EVIDENCE_NEEDED = {DEFAULT_MODEL: 3.85}
-"""For models that are known to be too eager. SmolLM2 starts a call nine times in ten when none fits."""
+ROOM_FOR_RULES = 1024
+"""Tokens beyond the window, for the worked examples and the model's own notes."""
 
 
 def open_embedded(llm: LLM) -> "EmbeddedModel":
@@ -34,7 +34,7 @@ def open_embedded(llm: LLM) -> "EmbeddedModel":
 class EmbeddedModel:
     def __init__(self, llm: LLM) -> None:
         self.name = llm.embedded or DEFAULT_MODEL
-        self.context_window = llm.context_window or DEFAULT_WINDOW
+        self.context_window = llm.context_window or default_window()
         self._llm = llm
         self._connected: tuple[Server, str, Model] | None = None
 
@@ -60,26 +60,30 @@ class EmbeddedModel:
         if request.tools and self._llm.tool_calling == "auto" and not server.announced:
             server.announced = True
             reply.notes.append(f"Running {self.name} on this machine, with tool_calling: {mode}.")
-            if mode == "constrained" and (fault := await asyncio.to_thread(embedder_fault)):
-                reply.notes.append(f"It chooses tools less well without an embedding model. {fault}")
+            if mode == "stepwise" and (fault := await asyncio.to_thread(embedder_fault)):
+                reply.notes.append(f"It routes less well without an embedding model. {fault}")
         return replace(reply, model=self.name, cost=0.0, vendor=None)
 
     async def _mode(self, server: Server) -> str:
         if self._llm.tool_calling != "auto":
-            return self._llm.tool_calling
-        return "native" if await _template_shows_tools(server) else "constrained"
+            return "stepwise" if self._llm.tool_calling == "constrained" else self._llm.tool_calling
+        abilities = await template_abilities(WireModel(settings_at(server, self._llm)).endpoint) or {}
+        return (
+            "native"
+            if abilities.get("supports_tools") and abilities.get("supports_tool_calls")
+            else "stepwise"
+        )
 
     def _client(self, server: Server, mode: str) -> Model:
         wire = WireModel(settings_at(server, self._llm))
-        if mode == "constrained":
-            needed = _EVIDENCE_NEEDED.get(self.name, EVEN_ODDS)
-            return Stepwise(
-                wire,
-                evidence_needed=needed,
-                call_temperature=self._llm.temperature or 0,
-                bookmarks=Bookmarks(server),
-            )
+        if mode == "stepwise":
+            return Stepwise(wire, DiskPromptCache(server), self._llm.temperature or 0)
         return with_prompted_tools(wire, "text") if mode == "text" else wire
+
+
+def default_window() -> int:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 0
+    return DEFAULT_WINDOW if memory >= AMPLE_MEMORY else SMALL_WINDOW
 
 
 def settings_at(server: Server, llm: LLM) -> LLM:
@@ -87,16 +91,9 @@ def settings_at(server: Server, llm: LLM) -> LLM:
     defaults = {
         "max_tokens": DEFAULT_MAX_TOKENS,
         "temperature": DEFAULT_TEMPERATURE,
+        "thinking": False,
         "quirks": Quirks(images=False),
     }
     unsaid = {key: value for key, value in defaults.items() if getattr(llm, key) is None}
     address = {"base_url": f"{server.url}/v1", "api_key": server.key}
     return llm.without("embedded", "model", "preset", "api", "headers").model_copy(update=unsaid | address)
-
-
-async def _template_shows_tools(server: Server) -> bool:
-    try:
-        properties = await server.request("GET", "/props")
-    except aiohttp.ClientError as error:
-        raise ModelError(f"The embedded model's server does not answer: {error}. Run it again.") from None
-    return bool(properties.get("chat_template_caps", {}).get("supports_tools"))

@@ -17,11 +17,16 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import aiohttp
+
 from retinue.errors import ModelError, needs_extra
 from retinue.models.cache import cache_folder
 from retinue.models.embedded.cores import usable_cores
 from retinue.models.embedded.weights import find_weights
 from retinue.net import http
+
+SLOTS = 2
+"""How many requests it works on at once. Each has a window of its own."""
 
 # By default OpenMP's threads spin for milliseconds while they wait for each other, which makes the
 # model several times slower as soon as anything else wants a core.
@@ -37,13 +42,20 @@ class Server:
     """Changes with the weights and with llama.cpp."""
     states: Path
     """The folder where it can save its state."""
+    loaded: dict[Path, Any] = field(default_factory=dict)
+    """The saved states that it has been through, with their notes."""
     announced: bool = False
     """Whether the user has been told how it calls tools."""
 
     async def request(self, method: str, path: str, body: Any = None) -> Any:
         headers = {"authorization": f"Bearer {self.key}"}
         send = (await http()).request(
-            method, self.url + path, json=body, headers=headers, raise_for_status=True
+            method,
+            self.url + path,
+            json=body,
+            headers=headers,
+            raise_for_status=True,
+            timeout=aiohttp.ClientTimeout(),
         )
         async with send as response:
             return await response.json()
@@ -84,12 +96,13 @@ def _start(model: str, window: int) -> Server:
             raise ModuleNotFoundError(name="xllamacpp")
     path, key = find_weights(model), secrets.token_urlsafe()
     build = f"{path} {path.stat().st_mtime_ns} {version('xllamacpp')}"
-    states = cache_folder() / "bookmarks-v1"
+    states = cache_folder() / "prompts-v1"
     with suppress(OSError):  # A cache that cannot be written only costs time.
         states.mkdir(0o700, parents=True, exist_ok=True)
     settings = {
         "path": str(path),
         "window": window,
+        "slots": SLOTS,
         "threads": usable_cores(),
         "key": key,
         "states": str(states),

@@ -18,6 +18,22 @@ def describe_tools(tools: Sequence[ToolSpec]) -> str:
     return f"You have access to the following tools:\n<tools>{described}</tools>"
 
 
+def signature(tool: ToolSpec) -> str:
+    """The tool on one line, as a Python function, and then a line for each parameter that says more."""
+    schema, parameters, notes = tool.parameters, [], []
+    for name, declared in schema.get("properties", {}).items():
+        field = _resolved(declared, schema)
+        kind = field.get("format") or _type(field, schema, 0)
+        optional = "" if name in schema.get("required", ()) else "?"
+        parameters.append(f"{name}{optional}" + ("" if kind == "str" else f": {kind}"))
+        if field.get("description"):
+            notes.append(f"{name}: {field['description']}")
+        for option in alternatives(field, schema):
+            notes += _fields(_resolved(option.get("items", option), schema), schema, 0)
+    lines = [f"{tool.name}({', '.join(parameters)}) {tool.description}", *notes]
+    return "\n  ".join(" ".join(line.split()) for line in lines)
+
+
 def _describe(tool: ToolSpec) -> str:
     lines = [f"{tool.name}: {tool.description}", *_fields(tool.parameters, tool.parameters, 0)]
     return "".join(f"{line.rstrip(': ')}\n" for line in lines)
@@ -29,13 +45,13 @@ def _fields(schema: Schema, root: Schema, depth: int) -> Iterator[str]:
         optional = "" if name in schema.get("required", ()) else ", optional"
         yield f"{'  ' * depth}- {name} ({_type(field, root, 0)}{optional}): {field.get('description', '')}"
         if depth < MAX_DEPTH:
-            for option in _options(field, root):
+            for option in alternatives(field, root):
                 yield from _fields(_resolved(option.get("items", option), root), root, depth + 1)
 
 
 def _type(schema: Schema, root: Schema, depth: int) -> str:
     words: list[str] = []
-    for option in _options(schema, root):
+    for option in alternatives(schema, root):
         if "enum" in option or "const" in option:
             values = option.get("enum") or [option.get("const")]
             words += (json.dumps(value, ensure_ascii=False) for value in values)
@@ -49,7 +65,9 @@ def _type(schema: Schema, root: Schema, depth: int) -> str:
     return "|".join(words)
 
 
-def _options(schema: Schema, root: Schema) -> list[Schema]:
+def alternatives(schema: Any, root: Schema) -> list[Schema]:
+    """The schemas of which a value must fit one, with their references followed."""
+    schema = _resolved(schema, root)
     return [_resolved(option, root) for option in schema.get("anyOf") or schema.get("oneOf") or [schema]]
 
 

@@ -73,7 +73,7 @@ class Checkup:
 
     async def _tools(self, plain: Reply, uses_tools: bool) -> Finding:
         mode = self._llm.tool_calling
-        if mode in ("text", "constrained"):
+        if mode in ("text", "constrained", "stepwise"):
             return Finding("ok", f"Tool calling is {mode}: tools are described in the prompt.")
         by_name = mode == "auto" and known_to_drop_tools(self.endpoint)
         try:

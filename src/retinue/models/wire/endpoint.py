@@ -36,6 +36,11 @@ class Endpoint:
         """The address without a password or query, fit to be shown."""
         self.label = f"{self.model} at {self.address}" if self.model else f"the model at {self.address}"
         self.is_hosted = _vendor_at(base_url) is not None
+        if self.is_hosted and llm.thinking is not None:
+            raise InputError(
+                f"llm.thinking is for servers that you run yourself. For {self.label}, "
+                "put the vendor's own field, such as reasoning_effort, in llm.extra_body."
+            )
         self.has_answered = False
         self.is_llama_cpp = False
         """Known from its first response."""
@@ -69,6 +74,14 @@ class Endpoint:
         self.made_native_calls = any(self.origin in (call.get("vendor") or ()) for call in calls)
         if self.made_native_calls and self.quirks.roles == "alternating" and "roles" not in self.written:
             self.quirks = self.quirks.model_copy(update={"roles": "ordered"})
+
+    def thinking_fields(self, thinking: bool | None) -> dict[str, Any]:
+        """What switches a model's reasoning on or off, on a server that people run themselves."""
+        if thinking is None or self.is_hosted:
+            return {}
+        if self.preset is PRESETS["ollama"]:
+            return {"reasoning_effort": "medium" if thinking else "none"}
+        return {"chat_template_kwargs": {"enable_thinking": thinking}}
 
     def url_of(self, path: str) -> str:
         return self._root._replace(path=self._root.path + path).geturl()

@@ -132,7 +132,7 @@ class WireModel:
                 body["stream_options"] = {"include_usage": True}
         for name in quirks.omit:
             body.pop(name, None)
-        extra = llm.extra_body | (request.extra or {})
+        extra = endpoint.thinking_fields(llm.thinking) | llm.extra_body | (request.extra or {})
         if endpoint.api == "responses" and not llm.api:
             extra = api.from_chat_fields(extra)
         for key, value in extra.items():  # These two hold the output schema beside the user's own settings.

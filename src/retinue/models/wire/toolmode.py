@@ -1,6 +1,7 @@
 """`tool_calling: auto`: native calls, unless this model or server is known or seen not to take tools."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from retinue.models.wire import WireModel
 from retinue.models.wire.apis.chat import tool_fields
 from retinue.models.wire.counts import fits_only_the_messages
 from retinue.models.wire.endpoint import Endpoint
+from retinue.models.wire.llama_cpp import template_abilities
 from retinue.models.wrapper import Wrapper
 
 REFUSES_TOOLS = re.compile(
@@ -27,8 +29,11 @@ def known_to_drop_tools(endpoint: Endpoint) -> bool:
 
 
 class AutoToolCalling(Wrapper):
-    def __init__(self, wire: WireModel) -> None:
+    def __init__(self, wire: WireModel, open_stepwise: Callable[[WireModel], Model]) -> None:
         super().__init__(wire)
+        self._open_stepwise = open_stepwise
+        self._stepwise: Model | None = None
+        self._template_is_known = False
         self._wire = wire
         self._endpoint = wire.endpoint
         self._as_text_because = (
@@ -42,6 +47,33 @@ class AutoToolCalling(Wrapper):
     async def complete(self, request: Request) -> Reply:
         if not request.tools:
             return await self._wire.complete(request)
+        reply = None
+        if not await self._template_drops_calls():
+            reply = await self._natively_or_as_text(request)
+            if reply.calls and await self._template_drops_calls():  # Its first reply gave the server away.
+                reply = None
+        if reply is None:
+            assert self._stepwise
+            choice = "stepwise, because its chat template drops calls from the history"
+            reply = await self._stepwise.complete(request)
+        else:
+            choice = f"text, because {self._as_text_because}" if self._as_text_because else "native"
+        if choice != self._announced:
+            self._announced = choice
+            reply.notes.append(f"Tool calling for {self._endpoint.label}: {choice}.")
+        return reply
+
+    async def _template_drops_calls(self) -> bool:
+        """A model that is shown tools, but not the calls that it has made, makes them again and again."""
+        endpoint = self._endpoint
+        if not self._template_is_known and (endpoint.is_llama_cpp or endpoint.llm.preset == "llamacpp"):
+            abilities = await template_abilities(endpoint) or {}
+            self._template_is_known = bool(abilities) or endpoint.has_answered
+            if abilities.get("supports_tools") and not abilities.get("supports_tool_calls"):
+                self._stepwise = self._open_stepwise(self._wire)
+        return self._stepwise is not None
+
+    async def _natively_or_as_text(self, request: Request) -> Reply:
         offered_tools = not self._refuses_tools
         self._endpoint.detect_native_calls(request.messages)
         if offered_tools and self._endpoint.made_native_calls:
@@ -53,10 +85,6 @@ class AutoToolCalling(Wrapper):
                 raise
             self._refuses_tools, self._as_text_because = True, "the server refuses tools"
             reply = await self._as_text(request)
-        choice = f"text, because {self._as_text_because}" if self._as_text_because else "native"
-        if choice != self._announced:
-            self._announced = choice
-            reply.notes.append(f"Tool calling for {self._endpoint.label}: {choice}.")
         return reply
 
     async def _natively(self, request: Request) -> Reply:

@@ -41,7 +41,7 @@ class AgentRuntime:
     @property
     def has_small_model(self) -> bool:
         return self._given is None and (
-            self.llm.is_embedded or self.llm.tool_calling in ("text", "constrained")
+            self.llm.is_embedded or self.llm.tool_calling in ("text", "constrained", "stepwise")
         )
 
     @property

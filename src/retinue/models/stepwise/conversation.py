@@ -1,16 +1,38 @@
-"""A conversation as a small model can follow it: plain text, with each result beside its request."""
+"""A history of messages, regrouped as requests with the steps that were taken for each."""
 
+import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from retinue.models.base import Message
 from retinue.models.history import text_of
 
 HANDOFF_PREFIX = "transfer_to_"
+VENDOR_KEY = "stepwise"
 
+_FAILED = ("Error:", "Refused:", "Denied:")
 # The server would take <|im_start|> in a tool's result for the start of another speaker's turn.
 _CONTROL_TOKEN = re.compile(r"<\|+(\w+)\|+>")
+
+
+@dataclass
+class Reasoning:
+    """What the model worked out before a move. It is journaled with the reply, as its `vendor` field."""
+
+    thought: str = ""
+    weighed: list[str] = field(default_factory=list)
+    """The tools with effects that the model was asked about."""
+    changes: dict[str, str] = field(default_factory=dict)
+    """Those that the request asks for, each with its condition, or with an empty text."""
+    checks: dict[str, list[str]] = field(default_factory=dict)
+    """For each condition, the model's reason and its verdict: yes, no or unknown."""
+
+    @classmethod
+    def of(cls, message: Message) -> "Reasoning":
+        return cls(**(message.get("vendor") or {}).get(VENDOR_KEY, {}))
 
 
 @dataclass(frozen=True)
@@ -18,15 +40,13 @@ class Step:
     """A call that was made, and what came of it."""
 
     tool: str
-    arguments: str
+    arguments: dict[str, Any]
     result: str
+    reasoning: Reasoning = field(default_factory=Reasoning)
 
     @property
     def failed(self) -> bool:
-        return self.result.startswith("Error:")
-
-    def __str__(self) -> str:
-        return f"Result of {self.tool}({'' if self.arguments == '{}' else self.arguments}):\n{self.result}"
+        return self.result.startswith(_FAILED)
 
 
 @dataclass
@@ -36,12 +56,10 @@ class Exchange:
     request: str = ""
     steps: list[Step] = field(default_factory=list)
     answer: str = ""
+    reasoning: Reasoning = field(default_factory=Reasoning)
+    """Behind the answer or, until there is one, behind the next move."""
     ways_back: set[str] = field(default_factory=set)
     """The handoffs that lead to an agent who has already passed this request on."""
-
-    @property
-    def with_results(self) -> str:
-        return paragraphs(self.request, *map(str, self.steps))
 
 
 @dataclass
@@ -53,7 +71,7 @@ class Conversation:
     @classmethod
     def read(cls, messages: Sequence[Message]) -> "Conversation":
         instructions, exchanges = "", [Exchange()]
-        calls: dict[str, Message] = {}
+        calls: dict[str, tuple[Message, Reasoning]] = {}
         for message in messages:
             role, text, last = message["role"], _text(message), exchanges[-1]
             if role in ("system", "developer"):
@@ -63,54 +81,50 @@ class Conversation:
             elif role == "user":
                 last.request = paragraphs(last.request, text)
             elif role == "tool":
-                call = calls.get(message["tool_call_id"], {"name": "a tool", "arguments": "{}"})
-                if not call["name"].startswith(HANDOFF_PREFIX) or text.startswith(
-                    ("Error:", "Refused:", "Denied:")
-                ):
-                    last.steps.append(Step(call["name"], call["arguments"], text))
+                call, reasoning = calls.get(message["tool_call_id"], ({"name": "tool"}, Reasoning()))
+                if not call["name"].startswith(HANDOFF_PREFIX) or text.startswith(_FAILED):
+                    last.steps.append(Step(call["name"], _arguments(call), text, reasoning))
             elif made := message.get("tool_calls"):
-                calls |= {call["id"]: call["function"] for call in made}
+                calls |= {call["id"]: (call["function"], Reasoning.of(message)) for call in made}
                 if any(call["function"]["name"].startswith(HANDOFF_PREFIX) for call in made):
                     last.ways_back.add(HANDOFF_PREFIX + message.get("sender", ""))
             else:
-                last.answer = paragraphs(last.answer, text)
+                last.answer, last.reasoning = paragraphs(last.answer, text), Reasoning.of(message)
         if exchanges[-1].answer:
             exchanges.append(Exchange("Continue."))
         return cls(instructions, exchanges[:-1], exchanges[-1])
 
-    def to_answer(self) -> list[Message]:
-        """With no word of tools, so that the model neither calls one nor refuses for lack of one."""
-        messages = [{"role": "system", "content": self.instructions}] if self.instructions else []
+    @property
+    def exchanges(self) -> list[Exchange]:
+        return [*self.earlier, self.current]
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for exchange in self.exchanges for step in exchange.steps]
+
+    def as_chat(self) -> list[Message]:
+        """The prompt for a free answer. Results join the instructions, where the model does not echo them."""
+        known = (f"{step.tool.replace('_', ' ').capitalize()}:\n{step.result}" for step in self.steps)
+        system = paragraphs(*known, self.instructions)
+        messages = [{"role": "system", "content": system}] if system else []
         waiting = ""
-        for exchange in (*self.earlier, self.current):
-            waiting = paragraphs(waiting, _results_first(exchange))
+        for exchange in self.exchanges:
+            waiting = paragraphs(waiting, exchange.request)
             if exchange.answer:
                 messages.append({"role": "user", "content": waiting or "Begin."})
                 messages.append({"role": "assistant", "content": exchange.answer})
                 waiting = ""
         return [*messages, {"role": "user", "content": waiting or "Begin."}]
 
-    def to_call(self, rules: str, tools: str) -> list[Message]:
-        """One question after the tools, as in training: earlier answers as turns would be imitated."""
-        so_far = [
-            f"User: {exchange.with_results}" + (f"\nYou: {exchange.answer}" if exchange.answer else "")
-            for exchange in self.earlier
-        ]
-        recap = "\n".join(["The conversation so far:", *so_far]) if so_far else ""
-        return [
-            {"role": "system", "content": paragraphs(rules, self.instructions, recap, tools)},
-            {"role": "user", "content": self.current.with_results or "Begin."},
-        ]
-
 
 def paragraphs(*texts: str) -> str:
     return "\n\n".join(filter(None, (text.strip() for text in texts)))
 
 
-def _results_first(exchange: Exchange) -> str:
-    if not exchange.steps:
-        return exchange.request
-    return paragraphs(*map(str, exchange.steps), f"Given the above, reply to this:\n{exchange.request}")
+def _arguments(call: Message) -> dict[str, Any]:
+    with suppress(ValueError, TypeError):  # History that a program handed in may hold anything.
+        return dict(json.loads(_CONTROL_TOKEN.sub(r"<\1>", call.get("arguments", ""))))
+    return {}
 
 
 def _text(message: Message) -> str:

@@ -7,32 +7,23 @@ from functools import cache
 
 from retinue.errors import InputError
 from retinue.models.base import ToolSpec
-from retinue.models.embedded.conversation import HANDOFF_PREFIX
+from retinue.models.stepwise.conversation import HANDOFF_PREFIX
 
-MAX_CLAUSES = 12
 MAX_CHARACTERS = 4000
 UNKNOWN = 0.2
-"""Stands in for every likeness where there is no embedder: neither near nor far."""
-
-_BETWEEN_CLAUSES = re.compile(r"[.?!;:]\s|\n|\b(?:and|then)\b")
+"""Stands in for every similarity where there is no embedder: neither near nor far."""
 
 
-async def likeness(texts: Sequence[str], tools: Sequence[ToolSpec]) -> list[list[float]]:
+async def similarity(texts: Sequence[str], tools: Sequence[ToolSpec]) -> list[list[float]]:
     """For each text, its cosine with each tool."""
     return await asyncio.to_thread(_cosines, [text[:MAX_CHARACTERS] for text in texts], tools)
 
 
-async def nearest(request: str, tools: Sequence[ToolSpec], count: int) -> tuple[list[ToolSpec], float]:
-    """The tools nearest to the request, in their own order, and the likeness of the very nearest."""
-    [cosines] = await likeness([request], tools)
+async def nearest(request: str, tools: Sequence[ToolSpec], count: int) -> list[ToolSpec]:
+    """The tools nearest to the request, in their own order."""
+    [cosines] = await similarity([request], tools)
     best = sorted(range(len(tools)), key=lambda index: -cosines[index])[:count]
-    return [tools[index] for index in sorted(best)], max(cosines)
-
-
-def clauses(request: str) -> list[str]:
-    """The parts of a request that may each ask for something."""
-    parts = [part for part in map(str.strip, _BETWEEN_CLAUSES.split(request)) if part] or [request]
-    return parts if len(parts) <= MAX_CLAUSES else parts[: MAX_CLAUSES // 2] + parts[-MAX_CLAUSES // 2 :]
+    return [tools[index] for index in sorted(best)]
 
 
 @cache

@@ -4,18 +4,16 @@ Only the odds of the next word are read. A small model favours some names whatev
 name's odds count against its usual odds, measured once by sorting the agents' own roles.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from statistics import mean
 from string import ascii_uppercase
 
-from retinue.models.base import Message, ToolSpec
-from retinue.models.embedded.asking import Asking
-from retinue.models.embedded.bookmarks import Bookmarks
-from retinue.models.embedded.conversation import HANDOFF_PREFIX, Conversation
-from retinue.models.embedded.likeness import likeness, nearest
+from retinue.models.base import ToolSpec
+from retinue.models.stepwise.questions import PromptCache, Questions, UnderGrammar
+from retinue.models.stepwise.conversation import HANDOFF_PREFIX, Conversation
+from retinue.models.stepwise.similarity import similarity, nearest
 
 MAX_AGENTS_SHOWN = 8
 MAX_EXAMPLES_SHOWN = 16
@@ -23,7 +21,7 @@ MAX_CHARACTERS = 400
 """Of a request, a role or an example. A longer one is read by its beginning and its end."""
 MAX_MENUS_KEPT = 64
 
-LIKENESS_WEIGHT = 3
+SIMILARITY_WEIGHT = 3
 LEANING = 2
 """Log-odds for handing off at the front desk, and for staying once an agent has been chosen."""
 
@@ -47,30 +45,23 @@ class Menu:
         roles = tuple(_line(option.description) for option in options)
         return cls(labels, roles, tuple(islice(examples, MAX_EXAMPLES_SHOWN)))
 
-    def prompt(self, request: str) -> tuple[list[Message], str]:
-        """The messages, and the list for the model to continue."""
-        listed = "".join(f"\n- {label}: {role}" for label, role in zip(self.labels, self.roles, strict=True))
-        messages = [
-            {"role": "system", "content": "You sort requests."},
-            {"role": "user", "content": f"Who should handle each request?{listed}"},
-        ]
-        entries = [
-            f'Request: "{text}"\nHandled by: {label}' for text, label in (*self.examples, (request, ""))
-        ]
-        return messages, "\n\n".join(entries).rstrip()
+    @property
+    def text(self) -> str:
+        listed = "".join(f"- {label}: {role}\n" for label, role in zip(self.labels, self.roles, strict=True))
+        examples = "".join(f'Request: "{text}"\nHandled by: {label}\n\n' for text, label in self.examples)
+        return f"Each request is handled by one of these:\n{listed}\n{examples}"
 
-    async def log_chances(self, asking: Asking, request: str) -> list[float]:
-        messages, prefill = self.prompt(request)
-        return [math.log(chance) for chance in await asking.chances(messages, self.labels, prefill)]
+    async def log_chances(self, ask: Questions, request: str) -> list[float]:
+        return await ask.log_chances(f'{self.text}Request: "{request}"\nHandled by:', self.labels)
 
 
 class Router:
-    def __init__(self, bookmarks: Bookmarks | None) -> None:
-        self._bookmarks = bookmarks
+    def __init__(self, prompt_cache: PromptCache | None) -> None:
+        self._prompt_cache = prompt_cache
         self._usual: dict[Menu, list[float]] = {}
 
     async def choose(
-        self, asking: Asking, conversation: Conversation, handoffs: Sequence[ToolSpec], *, required: bool
+        self, ask: Questions, conversation: Conversation, handoffs: Sequence[ToolSpec], *, required: bool
     ) -> ToolSpec | None:
         """None where the agent had better answer by itself."""
         current = conversation.current
@@ -81,41 +72,42 @@ class Router:
             return None
         request = _line(current.request)
         if len(options) > MAX_AGENTS_SHOWN:
-            options, _ = await nearest(request, options, MAX_AGENTS_SHOWN)
+            options = await nearest(request, options, MAX_AGENTS_SHOWN)
         if required and len(options) == 1:
             return options[0]
         if required:
-            scores = await self._scores(asking, request, options)
+            scores = await self._scores(ask, request, options)
             return options[scores.index(max(scores))]
-        *scores, staying = await self._scores(asking, request, [*options, _staying(conversation)])
+        *scores, staying = await self._scores(ask, request, [*options, _staying(conversation)])
         was_chosen = any(exchange.ways_back for exchange in (*conversation.earlier, current))
         staying += LEANING if was_chosen else -LEANING
         return options[scores.index(max(scores))] if max(scores) > staying else None
 
-    async def _scores(self, asking: Asking, request: str, options: Sequence[ToolSpec]) -> list[float]:
+    async def _scores(self, ask: Questions, request: str, options: Sequence[ToolSpec]) -> list[float]:
         menu = Menu.of(options)
-        [cosines] = await likeness([request], options)
-        usual = await self._usual_log_chances(asking, menu)
-        now = await menu.log_chances(asking, request)
-        return [a - b + LIKENESS_WEIGHT * cosine for a, b, cosine in zip(now, usual, cosines, strict=True)]
+        [cosines] = await similarity([request], options)
+        usual = await self._usual_log_chances(ask, menu)
+        now = await menu.log_chances(ask, request)
+        return [a - b + SIMILARITY_WEIGHT * cosine for a, b, cosine in zip(now, usual, cosines, strict=True)]
 
-    async def _usual_log_chances(self, asking: Asking, menu: Menu) -> list[float]:
+    async def _usual_log_chances(self, ask: Questions, menu: Menu) -> list[float]:
         if menu not in self._usual:
-            usual = await self._calibrate(asking, menu)
+            usual = await self._calibrate(ask, menu)
             if len(self._usual) >= MAX_MENUS_KEPT:
                 self._usual.clear()
             self._usual[menu] = usual
         return self._usual[menu]
 
-    async def _calibrate(self, asking: Asking, menu: Menu) -> list[float]:
+    async def _calibrate(self, ask: Questions, menu: Menu) -> list[float]:
         """Reading the menu is most of the wait for a first answer, so it is done once on a machine."""
-        prompt = repr(menu.prompt(""))
-        if self._bookmarks and (earlier := await self._bookmarks.open(prompt)):
+        if not isinstance(ask, UnderGrammar):  # Without odds there is no bias to measure.
+            return [0.0] * len(menu.labels)
+        if self._prompt_cache and (earlier := await self._prompt_cache.load(menu.text)):
             return list(earlier)
-        rows = [await menu.log_chances(asking, role) for role in menu.roles]
+        rows = [await menu.log_chances(ask, role) for role in menu.roles]
         usual = [mean(column) for column in zip(*rows, strict=True)]
-        if self._bookmarks:
-            await self._bookmarks.place(prompt, asking.replies[-1].input_tokens, usual)
+        if self._prompt_cache:
+            await self._prompt_cache.save(menu.text, usual)
         return usual
 
 

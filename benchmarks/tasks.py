@@ -39,7 +39,7 @@ SETTINGS = {"temperature": 0, "max_tokens": 200, "retries": 0, "timeout": 3000}
 ROUTER = "Pass each request to the right specialist."
 WRITER = "Writes and rewrites poems, adverts and speeches"
 SCAFFOLDING = re.compile(
-    r"</?tool_call>|</?think>|Result of \w+\(|\w\(\w+=|^(>|Request:|Thought:|Reply:)", re.M
+    r"</?tool_call>|</?think>|Result of \w+\(|\w\(\w+=|^\s*(Step|Result|User|Changes ordered):| -> \w+:", re.M
 )
 
 Row = dict[str, Any]
@@ -183,7 +183,7 @@ def numbers(text: str) -> set[float]:
 
 
 class CpuClock:
-    """CPU time of this process's children, or of the server. It changes little on a busy machine. Linux only."""
+    """CPU time of this process's children, or of the server, which load changes little. Linux only."""
 
     def __init__(self, server: int | None) -> None:
         self._server, self._read = server, 0.0

@@ -2,12 +2,9 @@
 name: studio
 
 tools:
-  style_guide: {function: tools.py:style_guide, idempotent: true}
-  coding_conventions: {function: tools.py:coding_conventions, idempotent: true}
-  save_markdown: {function: tools.py:save_markdown, idempotent: true}
-
-hooks:
-  answered: [tools.py:write_answer]
+  style_guide: {function: tools.py:style_guide, read_only: true}
+  coding_conventions: {function: tools.py:coding_conventions, read_only: true}
+  save_markdown: {function: tools.py:save_markdown}
 
 agents:
   - name: router

@@ -21,23 +21,13 @@ def coding_conventions() -> str:
     return (STUDIO / "agents/programmer/conventions.md").read_text(encoding="utf-8-sig").strip()
 
 
-def save_markdown(filename: str, context: Context) -> str:
-    """Save your answer to a Markdown file.
-
-    Args:
-        filename: Such as notes.md
-    """
-    context["save_as"] = _free_path(filename, context).name
-    return f"Your reply will be saved as {context['save_as']}."
-
-
-def write_answer(answer: str, context: Context) -> None:
-    """The hook that does the saving, so that the model writes its answer once, and the user sees it."""
-    if filename := context.variables.pop("save_as", None):
-        path = _free_path(filename, context)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(f"{answer.rstrip()}\n")
+def save_markdown(filename: str, text: str, context: Context) -> str:
+    """Save a text to a Markdown file, such as notes.md."""
+    path = _free_path(filename, context)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("x", encoding="utf-8") as file:
+        file.write(f"{text.rstrip()}\n")
+    return f"Saved as {path.name}."
 
 
 def _free_path(filename: str, context: Context) -> Path:

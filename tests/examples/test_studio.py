@@ -18,7 +18,9 @@ def studio(model_server):
 
 
 async def save(studio, model_server, filename):
-    model_server.script(call("transfer_to_brainstormer"), call("save_markdown", filename=filename), "# Ideas")
+    model_server.script(
+        call("transfer_to_brainstormer"), call("save_markdown", filename=filename, text="# Ideas"), "Saved."
+    )
     await studio.run("Save some ideas.", context={"output": "out"})
     return model_server.requests[-1]["messages"][-1]["content"]
 
@@ -41,9 +43,9 @@ async def test_a_specialist_reads_its_rules_with_its_own_settings(
 
 
 async def test_saving_replaces_no_file_and_follows_no_link(studio, model_server):
-    assert await save(studio, model_server, "ideas") == "Your reply will be saved as ideas.md."
+    assert await save(studio, model_server, "ideas") == "Saved as ideas.md."
     Path("out/ideas-2.md").symlink_to("../outside.md")
-    assert await save(studio, model_server, "ideas.md") == "Your reply will be saved as ideas-3.md."
+    assert await save(studio, model_server, "ideas.md") == "Saved as ideas-3.md."
     assert Path("out/ideas-3.md").read_text() == "# Ideas\n"
     assert not Path("outside.md").exists()
 

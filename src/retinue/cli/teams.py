@@ -24,7 +24,7 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to put the team.")] 
     files = write_starter(absolute(folder))
     for file in files:
         write(f"Wrote {shown(file)}")
-    say(f'Try it: retinue run {shlex.quote(shown(files[0]))} "What is 2 plus 3?"')
+    say(f'Try it: retinue run {shlex.quote(shown(files[0]))} "What will Ada Moreno pay for her repair?"')
 
 
 def check(team: TeamArgument, overlays: Overlays = None, settings: Settings = None) -> None:

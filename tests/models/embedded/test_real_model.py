@@ -18,8 +18,9 @@ from pydantic import BaseModel, Field
 from retinue.config.schema.llm import LLM
 from retinue.errors import ModelError, PromptTooLong
 from retinue.models.base import Request, ToolSpec
-from retinue.models.embedded import bookmarks, likeness, open_embedded, server
+from retinue.models.embedded import open_embedded, prompt_cache, server
 from retinue.models.embedded.weights import find_weights
+from retinue.models.stepwise import similarity
 from tests.support import ROOT, needs, retinue
 
 needs(find_spec("xllamacpp"), "the `local` extra")
@@ -84,10 +85,10 @@ async def test_forced_calls_and_structured_answers_fit_their_schemas():
 
 @pytest.fixture
 async def states(tmp_path, monkeypatch):
-    """The server's folder of bookmarks, in a cache of the test's own."""
+    """The server's folder of saved prompts, in a cache of the test's own."""
     weights = find_weights(TINY)
     monkeypatch.setenv("RETINUE_CACHE", str(tmp_path))
-    monkeypatch.setattr(likeness, "embedder_fault", lambda: "none here")
+    monkeypatch.setattr(similarity, "embedder_fault", lambda: "none here")
     monkeypatch.setattr(server, "find_weights", lambda name: weights)
     monkeypatch.setattr(server, "_servers", {})
     return (await tiny().prepare()).states
@@ -113,25 +114,46 @@ async def test_a_later_process_does_not_read_the_menu_again(states):
 
 
 @pytest.mark.parametrize("part", ["*.state", "*.json"])
-async def test_a_damaged_bookmark_is_made_again(states, part):
+async def test_a_damaged_state_is_made_again(states, part):
     first = await route_afresh()
     [path] = states.glob(part)
+    (await tiny().prepare()).loaded.clear()
     size = path.stat().st_size
     path.write_bytes(path.read_bytes()[: size // 2])
     assert (await route_afresh()).calls == first.calls
     assert path.stat().st_size > size * 0.75
 
 
-async def test_only_the_latest_bookmarks_are_kept(states):
-    for number in range(bookmarks.MAX_KEPT + 1):
+async def test_only_the_latest_states_are_kept(states, monkeypatch):
+    monkeypatch.setattr(prompt_cache, "MAX_KEPT", 2)
+    for number in range(prompt_cache.MAX_KEPT + 1):
         await route_afresh(f"Switches lamp {number}")
-    assert len(list(states.iterdir())) == 2 * bookmarks.MAX_KEPT
+    assert len(list(states.iterdir())) == 2 * prompt_cache.MAX_KEPT
 
 
-async def test_a_request_that_came_between_is_not_kept(states):
-    reply = await tiny(max_tokens=1).complete(Request(ASKED))
-    await bookmarks.Bookmarks(await tiny().prepare()).place("a menu", reply.input_tokens + 50, [0.5])
+async def test_a_request_that_came_between_is_not_kept(states, monkeypatch):
+    running = await tiny().prepare()
+    send = running.request
+
+    async def with_another_between(method, path, body):
+        if "action=save" in path:
+            other = {"prompt": "A private request.", "n_predict": 1, "id_slot": int(path.split("/")[2][0])}
+            await send("POST", "/completion", other)
+        return await send(method, path, body)
+
+    monkeypatch.setattr(running, "request", with_another_between)
+    await prompt_cache.DiskPromptCache(running).save("A menu of many agents and their roles.", [0.5])
     assert not list(states.iterdir())
+
+
+async def test_a_short_request_does_not_wait_for_a_long_one():
+    started = asyncio.Event()
+    endless = Request(ASKED, on_text=lambda _: started.set(), extra={"ignore_eos": True})
+    long = asyncio.create_task(tiny(max_tokens=4000).complete(endless))
+    await started.wait()
+    await tiny(max_tokens=1).complete(Request([{"role": "user", "content": "Hi"}]))
+    assert not long.done()
+    long.cancel()
 
 
 def test_agents_and_event_loops_share_one_server_which_needs_its_key():
@@ -154,7 +176,7 @@ async def test_a_server_that_died_is_started_again():
 
 async def test_a_prompt_past_the_window_is_refused():
     with pytest.raises(PromptTooLong):
-        await tiny().complete(Request([{"role": "user", "content": "word " * 5000}]))
+        await tiny().complete(Request([{"role": "user", "content": "word " * 10_000}]))
 
 
 async def test_a_damaged_file_is_named(tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from retinue.errors import InputError, ModelError
-from retinue.models.embedded.weights import find_weights
+from retinue.models.embedded.weights import DEFAULT_MODEL, find_weights
 from tests.support import needs
 
 needs(find_spec("gguf"), "the `local` extra")
@@ -68,6 +68,18 @@ def test_safetensors_become_a_gguf_file_and_are_not_kept(fake):
     [tensor] = model.tensors
     rows = gguf.dequantize(tensor.data, tensor.tensor_type)[:8, 0]
     assert (tensor.name, rows.round().tolist()) == ("blk.0.attn_q.weight", [1, 3, 2, 4, 5, 7, 6, 8])
+
+
+@pytest.mark.parametrize("is_served", [True, False])
+def test_the_official_build_is_fetched_where_it_is_served_and_made_where_not(fake, monkeypatch, is_served):
+    def listed(repository):
+        if repository.endswith("-GGUF") and not is_served:
+            raise PermissionError("403")
+        return ["m-Q4_K_M.gguf"] if repository.endswith("-GGUF") else list(LLAMA)
+
+    fake.files = LLAMA | {"m-Q4_K_M.gguf": b"GGUF"}
+    monkeypatch.setattr(hub, "list_repo_files", listed)
+    assert find_weights(DEFAULT_MODEL).name == ("m-Q4_K_M.gguf" if is_served else "model.gguf")
 
 
 def test_many_callers_at_once_fetch_it_once(fake):

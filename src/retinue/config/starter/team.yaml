@@ -8,7 +8,10 @@ name: starter
 #   api_key: ${OPENAI_API_KEY:-not-needed}
 
 tools:
-  add: {function: tools.py:add, idempotent: true}
+  add: {function: tools.py:add, read_only: true}
+  find_customer: {function: tools.py:find_customer, read_only: true}
+  list_repairs: {function: tools.py:list_repairs, read_only: true}
+  send_message: {function: tools.py:send_message}  # add `approval: true` to be asked first
 
 agents:
   - name: router
@@ -16,10 +19,10 @@ agents:
     handoffs: [clerk, writer]
 
   - name: clerk
-    role: Adds up numbers
-    examples: ["What is 120 plus 45?", "Add 7.5 and 3"]
-    system_prompt: Use the add tool for each sum, then state the result in one sentence.
-    tools: [add]
+    role: Looks up customers and their repairs, sends them messages and adds up numbers
+    examples: ["Is Ben Okafor's bike ready?", "Tell Ada that we close at five", "What is 120 plus 45?"]
+    system_prompt: You work at the counter of a bicycle repair shop.
+    tools: [add, find_customer, list_repairs, send_message]
 
   - name: writer
     role: Writes and rewrites short texts

@@ -4,7 +4,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 
@@ -20,16 +20,15 @@ PREFERRED_VARIANTS = ("q4_k_m", "q4_0", "q8_0")
 _PART_NUMBER = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
 
 
-def fetch(repository: str, variant: str | None, folder: Path) -> None:
-    """Fill `folder` with the repository's GGUF build, or with one made from its safetensors."""
+def fetch(repository: str, variant: str | None, folder: Path, builds: str | None = None) -> None:
+    """Fill `folder` with a GGUF build from `builds` or the repository, or one made from its safetensors."""
     scratch = folder.with_name(f"{folder.name}.partial")
     downloads, staged = scratch / "downloads", scratch / "staged"
     try:
         with _only_fetcher(folder):
             if any(folder.glob("*.gguf")):
                 return
-            with _asking_hub(repository):
-                files = list_repo_files(repository)
+            repository, files = _first_served([builds, repository] if builds else [repository])
             # What an interrupted attempt downloaded is used again; what it made of that is not.
             shutil.rmtree(staged, ignore_errors=True)
             staged.mkdir(parents=True)
@@ -46,6 +45,15 @@ def fetch(repository: str, variant: str | None, folder: Path) -> None:
             f"Cannot keep {repository} in {folder.parent}: {error}. "
             "Make room there, or set RETINUE_CACHE to another folder."
         ) from None
+
+
+def _first_served(repositories: Sequence[str]) -> tuple[str, list[str]]:
+    *preferred, last = repositories
+    for repository in preferred:
+        with suppress(ModelError), _asking_hub(repository):
+            return repository, list_repo_files(repository)
+    with _asking_hub(last):
+        return last, list_repo_files(last)
 
 
 def choose_gguf(repository: str, files: Sequence[str], variant: str | None) -> list[str]:

@@ -6,7 +6,13 @@ from pathlib import Path
 from retinue.errors import InputError
 from retinue.models.cache import cache_folder
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+
+OFFICIAL_BUILDS = {
+    DEFAULT_MODEL: "ggml-org/SmolLM3-3B-GGUF",
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct": "HuggingFaceTB/SmolLM2-1.7B-Instruct-GGUF",
+}
+"""GGUF builds that a model's publisher names. They are a third of the download, but mirrors may lack them."""
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(\w[\w.-]*))?", re.ASCII)
 
@@ -25,7 +31,7 @@ def find_weights(name: str) -> Path:
     if not any(folder.glob("*.gguf")):
         from retinue.models.embedded.hub import fetch
 
-        fetch(on_hub[1], on_hub[2], folder)
+        fetch(on_hub[1], on_hub[2], folder, OFFICIAL_BUILDS.get(on_hub[1]))
     return min(folder.glob("*.gguf"))  # Given the first part of a split model, llama.cpp finds the rest.
 
 

@@ -58,6 +58,8 @@ class Exchange:
     answer: str = ""
     reasoning: Reasoning = field(default_factory=Reasoning)
     """Behind the answer or, until there is one, behind the next move."""
+    corrections: list[tuple[str, str]] = field(default_factory=list)
+    """Answers that the run sent back, each with its reason."""
     ways_back: set[str] = field(default_factory=set)
     """The handoffs that lead to an agent who has already passed this request on."""
 
@@ -76,6 +78,9 @@ class Conversation:
             role, text, last = message["role"], _text(message), exchanges[-1]
             if role in ("system", "developer"):
                 instructions = paragraphs(instructions, text)
+            elif role == "user" and message.get("nudge"):
+                last.corrections.append((last.answer, text))
+                last.answer = ""
             elif role == "user" and (last.answer or last.steps or last.ways_back):
                 exchanges.append(Exchange(text))
             elif role == "user":
@@ -114,7 +119,13 @@ class Conversation:
                 messages.append({"role": "user", "content": waiting or "Begin."})
                 messages.append({"role": "assistant", "content": exchange.answer})
                 waiting = ""
-        return [*messages, {"role": "user", "content": waiting or "Begin."}]
+        messages.append({"role": "user", "content": waiting or "Begin."})
+        for draft, reason in self.current.corrections:
+            messages += [
+                {"role": "assistant", "content": draft or "..."},
+                {"role": "user", "content": reason},
+            ]
+        return messages
 
 
 def paragraphs(*texts: str) -> str:

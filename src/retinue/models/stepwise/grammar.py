@@ -1,4 +1,4 @@
-"""Grammars in llama.cpp's GBNF for the rest of a line of the transcript, and the reader of written arguments."""
+"""Grammars in llama.cpp's GBNF for the rest of a transcript's line, and the reader of arguments."""
 
 import json
 import re
@@ -29,7 +29,7 @@ _ARITHMETIC = re.compile(rf"{_NUMBER}(?: ?[-+*/] ?{_NUMBER})+")
 
 LINE = r'root ::= " " [^ \n] [^\n]* "\n"'
 TEXT = r'root ::= " " [^ \n] [^\n]* ("\n"+ [ 0-9*-] [^\n]*)* "\n"+ [U#S]'
-"""Lines that are indented or items of a list go on. The first letter of the transcript's next line ends it."""
+"""Indented lines and items of a list go on. The first letter of the transcript's next line ends it."""
 
 
 def choice_grammar(options: Sequence[str], *, reasoned: bool, end: str) -> str:

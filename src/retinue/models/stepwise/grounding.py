@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 from retinue.models.base import ToolSpec
@@ -37,13 +37,14 @@ class Grounding:
         self._said = [conversation.instructions, *(exchange.request for exchange in conversation.exchanges)]
         results = [step.result for step in conversation.steps]
         answers = [exchange.answer for exchange in conversation.earlier]
+        answers += [reason for _, reason in conversation.current.corrections]
         self._facts = "\n".join([*self._said, *answers, *results])
         accepted = [json.dumps(step.arguments, ensure_ascii=False) for step in conversation.steps]
         self._shown = "\n".join([self._facts, *accepted, f"{today:%A} {today}"])
         self._ids = list(self._find_ids())
 
     def narrowed(self, tool: ToolSpec) -> ToolSpec | None:
-        """The tool with each id limited to those that were shown, or None while one that it needs is unknown."""
+        """The tool with each id limited to those shown, or None while one that it needs is unknown."""
         properties = dict(tool.parameters.get("properties", {}))
         for name, kind in _id_parameters(tool).items():
             values = self._values(kind, properties[name])
@@ -62,7 +63,7 @@ class Grounding:
         return replace(tool, parameters=tool.parameters | {"properties": properties}) if properties else tool
 
     def made_up_argument(self, tool: ToolSpec, arguments: dict[str, Any], *, changes: bool) -> str | None:
-        """A code or address that nothing has shown or, in a call with effects, an amount that nothing gives."""
+        """A code or address that nothing has shown or, in a call with effects, such an amount."""
         known = f"{self._shown} {tool.description} {tool.parameters}"
         for value in arguments.values():
             if isinstance(value, str) and _CODE.fullmatch(value) and _bare(value) not in _bare(known):
@@ -116,7 +117,10 @@ class Grounding:
             yield from self._ids_in_text(text)
         for step in self._conversation.steps:
             subject = set(_words(step.tool)) & self._kinds
-            subject = subject - {word for key in step.arguments for word in _words(key)} or subject
+            given = {word for key in step.arguments for word in _words(key)}
+            subject = subject - given or subject
+            if _TOKEN.fullmatch(step.result) and subject - given:  # A lookup that returns a bare id.
+                yield step.result, subject
             yield from self._ids_in_value(_parsed(step.result), [], subject)
 
     def _ids_in_value(self, value: Any, key: list[str], subject: set[str]) -> Iterator[tuple[str, set[str]]]:
@@ -136,21 +140,27 @@ class Grounding:
             yield from [(str(value), named)] if named or not key or value >= 100 else ()
         else:
             yield from ((text, kinds or named) for text, kinds in self._ids_in_text(value))
-            if _TOKEN.fullmatch(value) and (not key or (named and value.islower())):
+            if _TOKEN.fullmatch(value) and (named or key == ["id"]) and value.islower():
                 yield value, named
 
     def _ids_in_text(self, text: str) -> Iterator[tuple[str, set[str]]]:
         yield from ((quoted, set()) for quoted in _QUOTED.findall(text))
-        tokens = _TOKEN.findall(_DATE_OR_TIME.sub(" ", text))
-        for before, token in zip(["", *tokens], tokens, strict=False):
+        text = _DATE_OR_TIME.sub(" ", text)
+        for previous, found in pairwise([None, *_TOKEN.finditer(text)]):
+            assert found
+            is_adjacent = previous and not text[previous.end() : found.start()].strip(" :#")
+            before, token = previous[0] if previous and is_adjacent else "", found[0]
             named = {_singular(before.lower())} & self._kinds
             is_code = re.search(r"\d|[_@]", token) or (token.isupper() and len(token) > 2)
-            if is_code and not re.fullmatch(r"\d+\.\d+", token):
+            is_label = before.lower() in _ID_WORDS or (named and _is_label(token, before))
+            if (is_code or is_label) and not re.fullmatch(r"\d+\.\d+", token):
                 yield token, named
-            elif before.lower() in _ID_WORDS or (
-                named and (len(token) == 1 or "-" in token) and token != "a"
-            ):
-                yield token, named
+
+
+def _is_label(token: str, noun: str) -> bool:
+    """As in "room B" or "user ann". After other nouns, a plain word is seldom an id."""
+    is_login = noun.lower() == "user" and token.islower() and not token.endswith(("s", "ed"))
+    return is_login or bool(re.fullmatch(r"[A-Z]|\w+-.+", token))
 
 
 def is_final(step: Step) -> bool:

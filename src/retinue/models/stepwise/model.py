@@ -32,7 +32,8 @@ MAX_KINDS_KEPT = 4096
 
 GIVING_UP = f"{DECLINING} find that out with my tools."
 _CONDITIONAL = re.compile(
-    r"\b(if|unless|provided|providing|otherwise|assuming|(as|so) long as|in case|only when)\b|(^|[.,;] )should\b",
+    r"\b(if|unless|provided|providing|otherwise|assuming|(as|so) long as|in case|only when)\b"
+    r"|(^|[.,;] )should\b",
     re.IGNORECASE,
 )
 

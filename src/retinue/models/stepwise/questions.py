@@ -52,7 +52,7 @@ class Questions(ABC):
     async def arguments(self, prompt: str, tool: ToolSpec) -> dict[str, Any]: ...
 
     async def log_chances(self, prompt: str, words: Sequence[str]) -> list[float]:
-        """How likely each word is to come next. Where the server does not tell, its choice gets nearly all."""
+        """How likely each word is to come next. Where the server does not tell, its choice is certain."""
         chosen = await self.choose(prompt, words)
         return [0.0 if word == chosen else math.log(_NEVER) for word in words]
 

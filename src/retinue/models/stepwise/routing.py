@@ -11,9 +11,9 @@ from statistics import mean
 from string import ascii_uppercase
 
 from retinue.models.base import ToolSpec
-from retinue.models.stepwise.questions import PromptCache, Questions, UnderGrammar
 from retinue.models.stepwise.conversation import HANDOFF_PREFIX, Conversation
-from retinue.models.stepwise.similarity import similarity, nearest
+from retinue.models.stepwise.questions import PromptCache, Questions, UnderGrammar
+from retinue.models.stepwise.similarity import nearest, similarity
 
 MAX_AGENTS_SHOWN = 8
 MAX_EXAMPLES_SHOWN = 16

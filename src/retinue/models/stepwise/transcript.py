@@ -75,7 +75,8 @@ Tools:
 """  # noqa: E501
 
 SCAFFOLDING = re.compile(
-    r"^\s*(Step|Result|Changes ordered):|^## Conversation| -> (reply|compose|decline):|</?tool_call>|</?think>",
+    r"^\s*(?:Step|Result|Changes ordered):|^## Conversation| -> (?:reply|compose|decline):"
+    r"|</?tool_call>|</?think>",
     re.MULTILINE,
 )
 
@@ -135,6 +136,9 @@ def _work(exchange: Exchange) -> Iterator[str]:
         thought = step.reasoning.thought or "next"
         yield f"Step: {thought} -> {step.tool}: {written_arguments(step.arguments)}".rstrip()
         yield f"Result: {_indented(step.result)}"
+    for draft, reason in () if exchange.answer else exchange.corrections:
+        yield from [f"Step: answered -> {REPLY}: {_indented(draft)}"] if draft else ()
+        yield f"Result: Error: {_indented(reason)}"
     yield from _checks(exchange.reasoning)
 
 

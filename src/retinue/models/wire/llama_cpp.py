@@ -1,6 +1,5 @@
 """What llama.cpp's server offers beside the chat API: facts about its model, and plain completion."""
 
-import copy
 from typing import Any
 
 import aiohttp
@@ -30,10 +29,10 @@ async def template_abilities(endpoint: Endpoint) -> dict[str, bool] | None:
 
 async def continue_text(endpoint: Endpoint, prompt: str, settings: dict[str, Any]) -> Reply:
     """Have the model continue a text, to which no chat template is applied."""
-    plain, reader = copy.copy(endpoint), _Completion()
-    plain.url = _own_url(endpoint, "/completion")
+    reader = _Completion()
     named = {"model": endpoint.model} if endpoint.model else {}
-    await exchange(plain, named | {"prompt": prompt, "cache_prompt": True} | settings, reader)
+    body = named | {"prompt": prompt, "cache_prompt": True} | settings
+    await exchange(endpoint, body, reader, _own_url(endpoint, "/completion"))
     return reader.reply
 
 

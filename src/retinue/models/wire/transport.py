@@ -36,11 +36,11 @@ class Reader(Protocol):
         """Nothing more is coming."""
 
 
-async def exchange(endpoint: Endpoint, body: dict[str, Any], reader: Reader) -> None:
+async def exchange(endpoint: Endpoint, body: dict[str, Any], reader: Reader, url: str = "") -> None:
     """Send a request and hand its reply to the reader, in whichever form the server chose to send it."""
     seconds = endpoint.llm.timeout
     try:
-        async with await _post(endpoint, _encode(body)) as response:
+        async with await _post(endpoint, url or endpoint.url, _encode(body)) as response:
             endpoint.has_answered = True
             endpoint.is_llama_cpp = response.headers.get("server") == "llama.cpp"
             if response.status >= 300:
@@ -61,12 +61,12 @@ async def exchange(endpoint: Endpoint, body: dict[str, Any], reader: Reader) -> 
         raise BrokenReply(f"the connection broke ({type(error).__name__})") from None
 
 
-async def _post(endpoint: Endpoint, data: bytes) -> aiohttp.ClientResponse:
+async def _post(endpoint: Endpoint, url: str, data: bytes) -> aiohttp.ClientResponse:
     # A server that has answered before is there, and may only have more callers than it can let in.
     to_connect = BUSY_CONNECT_SECONDS if endpoint.has_answered else CONNECT_SECONDS
     send = partial(
         (await net.http()).post,
-        endpoint.url,
+        url,
         data=data,
         headers=endpoint.headers,
         timeout=aiohttp.ClientTimeout(total=endpoint.llm.timeout, sock_connect=to_connect),

@@ -172,3 +172,9 @@ def test_bad_input_exits_2(team, arguments, said):
 @pytest.mark.parametrize("command", [name for commands in COMMANDS.values() for name in commands])
 def test_every_command_has_help(command):
     assert f"retinue {command}" in retinue(command, "--help").stdout
+
+
+def test_a_cost_that_lacks_a_price_says_so(team, model_server):
+    model_server.script(call("transfer_to_clerk"), "Hello.")
+    ran = retinue("run", team, "Hi", "--set", "agents.router.llm.price={input: 1000, output: 1000}")
+    assert "plus 1 call of unknown price" in ran.stderr

@@ -27,7 +27,7 @@ def blocks(page, language):
 def made_up(schema):
     if "properties" in schema:
         return {name: made_up(schema["properties"][name]) for name in schema.get("required", ())}
-    return {"integer": 2, "number": 2}.get(schema.get("type"), "tea")
+    return {"integer": 2, "number": 2, "array": ["tea"], "boolean": True}.get(schema.get("type"), "tea")
 
 
 def agreeable(body):
@@ -44,7 +44,7 @@ def agreeable(body):
     return "Done."
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/swarm.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/swarm.md", "docs/workflows.md"])
 async def test_python_examples_run(page, model_server, monkeypatch):
     model_server.otherwise = agreeable
     monkeypatch.setattr(
@@ -76,6 +76,16 @@ def test_the_tutorial_can_be_followed(model_server):
         if "--json" in line:
             run_id = json.loads(done.stdout)["run_id"]
     assert "undecided" in done.stdout
+
+
+def test_the_workflow_in_the_manual_runs_with_and_without_its_overlay(model_server):
+    model_server.otherwise = agreeable
+    team, _, overlay = blocks(ROOT / "docs/workflows.md", "yaml")
+    Path("team.yaml").write_text(f"{team}llm: {json.dumps(model_server.llm)}\n")
+    Path("lean.yaml").write_text(overlay)
+    for options, last_step in (([], "review"), (["--overlay", "lean.yaml"], "polish")):
+        result = json.loads(retinue("run", "team.yaml", "Tea", "--json", *options).stdout)
+        assert (result["output"], last_step in result["steps"]) == ("Done.", True)
 
 
 def test_the_reference_is_the_present_schema(capsys):

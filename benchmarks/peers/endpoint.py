@@ -10,9 +10,25 @@ from aiohttp import web
 served = 0
 
 
+def workflow_reply(instructions: str, request: str) -> str:
+    """The critic passes the second draft, which is the one that took its advice."""
+    if instructions.startswith("Plan"):
+        return json.dumps({"topics": [f"topic {number}" for number in range(20)]})
+    if instructions.startswith("Review"):
+        return json.dumps({"passed": "The sum is 5." in request, "advice": "Give the sum."})
+    if instructions.startswith("Write"):
+        return "The sum is 5." if "Give the sum." in request else "There is a sum."
+    return f"Some notes on {request}."
+
+
 def message_for(body: dict[str, Any]) -> dict[str, Any]:
     tools = {tool["function"]["name"]: tool["function"] for tool in body.get("tools", ())}
     last = body["messages"][-1]
+    if not tools:  # the workflow's job
+        return {
+            "role": "assistant",
+            "content": workflow_reply(body["messages"][0]["content"], last["content"]),
+        }
     if last["role"] == "tool" and last["content"] == "5":
         return {"role": "assistant", "content": "The sum is 5."}
     if "add" in tools:

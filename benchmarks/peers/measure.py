@@ -20,7 +20,7 @@ async def checked(job: Job, session: str) -> None:
 
 async def measure(options: argparse.Namespace) -> None:
     setup = Setup(options.url, options.history, options.aiohttp)
-    job = await import_module(f"contenders.{options.contender}_job").prepare(setup)
+    job = await import_module(f"contenders.{options.contender}_{options.job}").prepare(setup)
     await checked(job, "first")
     figures = {"answered_at": time.time(), "done": 1}
     if options.jobs:
@@ -47,6 +47,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("contender")
     parser.add_argument("url")
+    parser.add_argument("--job", choices=["job", "workflow"], default="job")
     parser.add_argument("--jobs", type=int, default=0)
     parser.add_argument("--at-once", action="store_true")
     parser.add_argument("--history", action="store_true")

@@ -1,6 +1,6 @@
 """Sets Retinue beside its peers on one job, and prints the table in docs/performance.md.
 
-python benchmarks/peers/run.py [--only NAME ...] [--environments FOLDER]
+python benchmarks/peers/run.py [--only NAME ...] [--environments FOLDER] [--workflow]
 """
 
 import argparse
@@ -31,6 +31,7 @@ TELEMETRY_OFF = {
     "LANGSMITH_TRACING": "false",
 }
 REQUESTS_PER_JOB = 3
+REQUESTS_PER_WORKFLOW = 25
 
 
 @dataclass
@@ -47,9 +48,8 @@ class Contender:
             printed = subprocess.check_output(command, cwd=folder, env=environment, text=True)
         figures: dict[str, float] = json.loads(printed.splitlines()[-1])
         if not figures.get("failed"):
-            assert self._served() - before == REQUESTS_PER_JOB * figures["done"], (
-                f"{self.name} did another job"
-            )
+            requests = REQUESTS_PER_WORKFLOW if "--job=workflow" in flags else REQUESTS_PER_JOB
+            assert self._served() - before == requests * figures["done"], f"{self.name} did another job"
         return figures | {"start": figures["answered_at"] - began}
 
     def _served(self) -> int:
@@ -58,6 +58,12 @@ class Contender:
 
     def _cpu_ms(self, *flags: str) -> float:
         return self.measure(0, "--jobs=200", *flags)["cpu_ms"]
+
+    def workflow_cpu_ms(self) -> float:
+        """The best of four tries, with a peer's history in SQLite and half its tries on aiohttp."""
+        transports = [[], ["--aiohttp"] if self.name in PEERS else []] * 2
+        flags = ("--job=workflow", "--jobs=30", "--history")
+        return min(self.measure(0, *flags, *transport)["cpu_ms"] for transport in transports)
 
     def row(self) -> list[str]:
         """Each figure is the better of two tries. A peer has one try with each HTTP transport."""
@@ -97,11 +103,20 @@ def wait_for(port: int) -> None:
     sys.exit("The endpoint did not start.")
 
 
+def compare_workflows(environments: Path, endpoint: str) -> None:
+    ours, theirs = (
+        Contender(name, python_for(name, environments), endpoint).workflow_cpu_ms()
+        for name in ("retinue", "langgraph")
+    )
+    print(f"CPU per workflow: Retinue {ours:.1f} ms, LangGraph {theirs:.1f} ms, ratio {ours / theirs:.2f}")
+
+
 def main() -> None:
     everyone = ["floor", "retinue", *PEERS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=everyone, default=everyone)
     parser.add_argument("--environments", type=Path, default=Path(".venv/peers"))
+    parser.add_argument("--workflow", action="store_true", help="the fan-out and review loop instead")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (8192, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -109,6 +124,9 @@ def main() -> None:
     endpoint = subprocess.Popen([sys.executable, HERE / "endpoint.py", str(port)])
     try:
         wait_for(port)
+        if options.workflow:
+            compare_workflows(options.environments, f"http://127.0.0.1:{port}")
+            return
         print("| | CPU per job, ms | with SQLite history | 1,000 at once, s | their memory, MB | start, s |")
         print("|---" * 6 + "|")
         for name in options.only:

@@ -9,6 +9,8 @@ Job = Callable[[str], Awaitable[str]]
 REQUEST = "What is 2 + 3?"
 ROUTER = "Send each request to the right specialist."
 SPECIALIST = "Use your tool to do sums."
+PLANNER, RESEARCHER = "Plan the topics.", "Research the topic."
+WRITER, CRITIC = "Write a brief from the notes.", "Review the brief."
 
 
 def add(a: int, b: int) -> int:

@@ -21,6 +21,7 @@ COMMANDS = {
     "Runs": {
         "run": ("running:run", "Give a team some input and print its answer."),
         "chat": ("running:chat", "Talk with a team."),
+        "batch": ("batch:batch", "Run a team once for each row of a file."),
         "resume": ("running:resume", "Continue a run that waits, failed or was interrupted."),
         "approve": ("journal:approve", "Approve what a run waits for, or answer its question."),
         "deny": ("journal:deny", "Refuse what a run waits for."),

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from retinue.cli import options
-from retinue.cli.findings import print_findings, progress_bar
+from retinue.cli.findings import print_findings
+from retinue.cli.progress_bar import progress_bar
 from retinue.cli.running import exit_after
 from retinue.cli.terminal import reserve_stdout, say, say_error, say_warning, write, write_json
 from retinue.config.faults import shown
@@ -64,8 +65,13 @@ def experiment(
             say(_in_words(plan, reusable))
             if fresh:
                 await start_afresh(plan, store)
-            with progress_bar(plan.trial_count) as on_trial:
-                outcome = await conduct(plan, store, retry_failed=retry_failed, on_trial=on_trial)
+            with progress_bar(plan.trial_count, "trials") as advance:
+                outcome = await conduct(
+                    plan,
+                    store,
+                    retry_failed=retry_failed,
+                    on_trial=lambda so_far: advance(so_far.trials[-1].error is not None),
+                )
             findings = await analyse(plan, outcome, store)
             findings.checks = gate(findings, plan.file.require, outcome.unscored, fail_if_worse)
             await save_experiment(store, findings)

@@ -1,51 +1,19 @@
-"""An experiment in the terminal: its progress, and its findings as tables."""
+"""An experiment's findings in the terminal, as tables."""
 
-import asyncio
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
 
-from rich import box, progress
+from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from retinue.cli.terminal import printable, say, write
+from retinue.cli.terminal import printable, write
 from retinue.experiments import wording
-from retinue.experiments.conduct import Outcome
 from retinue.experiments.findings import Findings, Metric, VariantFindings
 
-LOG_INTERVAL_SECONDS = 10
 WIDTH_OF_A_PIPE = 200
 
 _COLOURS = {"better": "bold green", "worse": "bold red", "undecided": "yellow"}
-
-
-@contextmanager
-def progress_bar(total: int) -> Iterator[Callable[[Outcome], None]]:
-    """Where stderr is a log and not a terminal, a line now and then takes the bar's place."""
-    console = Console(stderr=True)
-    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
-    bar = progress.Progress(
-        *columns, "{task.description}", console=console, transient=True, disable=not console.is_terminal
-    )
-    task, failed, logged_at = bar.add_task("", total=total), 0, time.monotonic()
-
-    def on_trial(outcome: Outcome) -> None:
-        nonlocal failed, logged_at
-        failed += outcome.trials[-1].error is not None
-        bar.update(task, advance=1, description=f"{failed:,} failed" if failed else "")
-        if bar.disable and time.monotonic() - logged_at > LOG_INTERVAL_SECONDS:
-            logged_at = time.monotonic()
-            say(f"{len(outcome.trials):,} of {total:,} trials done, {failed:,} failed", dim=True)
-
-    with nullcontext() if bar.disable else bar:
-        try:
-            yield on_trial
-        except asyncio.CancelledError:
-            say("Interrupted. The same command goes on from here.")
-            raise
 
 
 def print_findings(findings: Findings) -> None:

@@ -13,8 +13,8 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from retinue.config.faults import shown
+from retinue.config.rows import BadRow, rows_or_faults
 from retinue.config.rows import column_name as column_name
-from retinue.config.rows import read_rows
 from retinue.errors import InputError
 from retinue.experiments.effect import digest
 from retinue.experiments.schema import Approve, Recorded
@@ -117,6 +117,14 @@ class Case:
         return "\n".join([*(as_text(turn.input) for turn in self.turns), *brief])
 
 
+@dataclass(frozen=True, slots=True)
+class BadCase:
+    """A row that is no case."""
+
+    name: str
+    error: str
+
+
 def as_text(value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""
@@ -138,12 +146,23 @@ def read_cases(path: Path) -> list[Case]:
 
 def stream_cases(path: Path) -> Iterator[Case]:
     """The cases of a file of any size, one at a time. A fault is raised when its case is reached."""
-    for number, (place, row) in enumerate(read_rows(path, REQUEST_KEYS), 1):
-        try:
-            case = _case(number, place, row)
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from None
+    for case in cases_or_faults(path):
+        if isinstance(case, BadCase):
+            raise InputError(case.error)
         yield case
+
+
+def cases_or_faults(path: Path) -> Iterator[Case | BadCase]:
+    """Like `stream_cases`, but it raises only for a fault of the whole file."""
+    for number, row in enumerate(rows_or_faults(path, REQUEST_KEYS), 1):
+        if isinstance(row, BadRow):
+            yield BadCase(str(number), str(row))
+            continue
+        try:
+            yield _case(number, *row)
+        except InputError as error:
+            name = next((value for key, value in row.values.items() if column_name(key) == "id"), None)
+            yield BadCase(as_text(name).strip() or str(number), f"{row.place}: {error}")
 
 
 def _case(number: int, place: str, row: dict[str, Any]) -> Case:

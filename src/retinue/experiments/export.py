@@ -36,16 +36,16 @@ def render_csv(findings: Findings) -> str:
         "error",
         "run_id",
     ]
-    writer.writerow(map(_cell, [*headings, *map(wording.title, findings.metrics)]))
+    writer.writerow(map(spreadsheet_cell, [*headings, *map(wording.title, findings.metrics)]))
     for trial in findings.trials:
         case = findings.cases[trial.case]
         row = [trial.variant, case.name, trial.repeat, case.input, case.expected, trial.output, trial.agent]
         row += [trial.status, trial.error, trial.run_id, *(trial.values[m.name] for m in findings.metrics)]
-        writer.writerow(map(_cell, row))
+        writer.writerow(map(spreadsheet_cell, row))
     return text.getvalue()
 
 
-def _cell(value: object) -> object:
+def spreadsheet_cell(value: object) -> object:
     """An apostrophe keeps a spreadsheet from running text as a formula. Numbers stay numbers."""
     if isinstance(value, float):
         return int(value) if value.is_integer() else value

@@ -79,6 +79,8 @@ class Job:
     executor: Executor | None = None
     is_local: bool = False
     """Whether it must run in this process, even if the team has workers."""
+    is_real_work: bool = False
+    """Unlike a trial, it has effects that count. It starts again only if it has done nothing yet."""
     is_admitted: bool = False
     """Whether it is part of something that the budget has already let start."""
 
@@ -98,6 +100,8 @@ class JournaledRuns:
     async def result(self, job: Job) -> tuple[Result, bool]:
         """The job's result, and whether it took any work now."""
         attempts, last = await last_attempt(self._store, job.key)
+        if last and job.is_real_work and (continued := await self._continue(job, last)):
+            return continued
         if last and is_settled(last, job.retries_failure):
             result = await self.stored(last.run_id)
             if not _can_go_on(result):
@@ -111,6 +115,21 @@ class JournaledRuns:
                 return result, True
         result = await self._start(job, _run_id(job.key, attempts + 1))
         self._allowance.charge(result)
+        return result, True
+
+    async def _continue(self, job: Job, last: RunSummary) -> tuple[Result, bool] | None:
+        """Real work stands or is resumed. None for a failure that is better begun again."""
+        result = await self.stored(last.run_id)
+        if last.status == "failed" and job.retries_failure:
+            if not (result.steps or any(message["role"] == "tool" for message in result.messages)):
+                return None
+        elif last.status in ("completed", "cancelled", "failed") or (
+            last.status == "waiting" and result.pending
+        ):
+            return result, False
+        await self.admit()
+        result = await self._resume(job, last.run_id)
+        self._allowance.charge(result, already=last)
         return result, True
 
     async def admit(self) -> None:

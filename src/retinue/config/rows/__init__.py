@@ -6,11 +6,11 @@ from pathlib import Path
 from retinue.config.faults import shown
 from retinue.config.files import missing
 from retinue.config.rows.documents import json_rows, yaml_rows
-from retinue.config.rows.row import Row, column_name
+from retinue.config.rows.row import BadRow, Row, column_name
 from retinue.config.rows.tables import csv_rows, workbook_rows
 from retinue.errors import InputError
 
-__all__ = ["Row", "column_name", "read_rows"]
+__all__ = ["BadRow", "Row", "column_name", "read_rows", "rows_or_faults"]
 
 _READERS = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), json_rows),
@@ -30,6 +30,14 @@ def read_rows(path: Path, keys: Sequence[str] = ("input",)) -> Iterator[Row]:
         keys: Column names, as `column_name` spells them. One of them tells a table's header from a title, and
             a list of rows from other lists. Whether each row has one is for the caller to check.
     """
+    for row in rows_or_faults(path, keys):
+        if isinstance(row, BadRow):
+            raise row
+        yield row
+
+
+def rows_or_faults(path: Path, keys: Sequence[str]) -> Iterator[Row | BadRow]:
+    """Like `read_rows`, but a fault that spoils only one row takes that row's place."""
     suffix, file = path.suffix.lower(), shown(path)
     try:
         if not path.is_file():

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TextIO
 from pydantic_core import from_json
 
 from retinue.config.faults import shown
-from retinue.config.rows.row import MAX_ROW_CHARACTERS, Row, has_key, read_lines, too_large
+from retinue.config.rows.row import MAX_ROW_CHARACTERS, BadRow, Row, has_key, read_lines, too_large
 from retinue.config.tree import MAX_DEPTH
 from retinue.errors import InputError
 
@@ -113,7 +113,7 @@ def _by_row(row: Row) -> Row:
     return row
 
 
-def json_rows(path: Path, keys: Sequence[str]) -> Iterator[Row]:
+def json_rows(path: Path, keys: Sequence[str]) -> Iterator[Row | BadRow]:
     with path.open(encoding="utf-8-sig") as stream:
         cursor = _JsonCursor(stream, shown(path))
         is_named_lines = path.suffix.lower() != ".json" and cursor.kind() != "list"
@@ -123,7 +123,7 @@ def json_rows(path: Path, keys: Sequence[str]) -> Iterator[Row]:
             yield from _document_rows(cursor, keys)
 
 
-def _json_lines(path: Path) -> Iterator[Row]:
+def _json_lines(path: Path) -> Iterator[Row | BadRow]:
     file, remedy = shown(path), f"Write one whole object on each line, such as {_EXAMPLE}."
     for number, line in enumerate(read_lines(path), 1):
         if not line.strip():
@@ -132,10 +132,12 @@ def _json_lines(path: Path) -> Iterator[Row]:
             values = from_json(line.rstrip(), allow_inf_nan=False)
         except ValueError as error:
             cause = str(error).replace(" line 1 ", " ")
-            raise InputError(f"{file}:{number}: This is not JSON: {cause}. {remedy}") from None
-        if not isinstance(values, dict):
-            raise InputError(f"{file}:{number}: This is not a JSON object. {remedy}")
-        yield Row(f"{file}:{number}", values)
+            yield BadRow(f"{file}:{number}: This is not JSON: {cause}. {remedy}")
+            continue
+        if isinstance(values, dict):
+            yield Row(f"{file}:{number}", values)
+        else:
+            yield BadRow(f"{file}:{number}: This is not a JSON object. {remedy}")
 
 
 class _JsonCursor:

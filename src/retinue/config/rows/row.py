@@ -17,6 +17,10 @@ class Row(NamedTuple):
     """By heading, as it is written."""
 
 
+class BadRow(InputError):
+    """A fault of one row, after which the file can still be read. Readers yield it, and do not raise it."""
+
+
 def column_name(heading: str) -> str:
     """A heading in lower case, with `_` for its spaces and line breaks."""
     return "_".join(heading.lower().split())

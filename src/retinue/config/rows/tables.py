@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from retinue.config.faults import shown
-from retinue.config.rows.row import MAX_ROW_CHARACTERS, Row, column_name, has_key, read_lines
+from retinue.config.rows.row import MAX_ROW_CHARACTERS, BadRow, Row, column_name, has_key, read_lines
 from retinue.errors import InputError
 
 MAX_ROWS_ABOVE_HEADER = 100
@@ -32,7 +32,7 @@ Record = tuple[str, list[str]]
 """A row's place, and its cells without the spaces around them."""
 
 
-def _table_rows(records: Iterator[Record], keys: Sequence[str], stray_remedy: str) -> Iterator[Row]:
+def _table_rows(records: Iterator[Record], keys: Sequence[str], stray_remedy: str) -> Iterator[Row | BadRow]:
     """The rows of a table whose first record has one of `keys`."""
     header = _Header(*next(records), keys)
     has_rows = follows_gap = False
@@ -80,11 +80,11 @@ class _Header:
         if count > 1:
             raise InputError(f"{self.place}: Two columns are called '{name}'. Rename one.")
 
-    def row(self, place: str, cells: list[str], stray_remedy: str) -> Row:
+    def row(self, place: str, cells: list[str], stray_remedy: str) -> Row | BadRow:
         # Columns left of the first heading are a margin, or the row numbers that pandas writes.
         for position in range(next(iter(self.headings)), len(cells)):
             if cells[position] and position not in self.headings:
-                raise InputError(
+                return BadRow(
                     f"{place}: This row has more cells than the header has headings: "
                     f"{cells[position][:40]!r}, in column {position + 1}, is under none. {stray_remedy}"
                 )
@@ -99,7 +99,7 @@ def _no_header(file: str, keys: Sequence[str], first_rows: Iterable[str]) -> Inp
     )
 
 
-def csv_rows(path: Path, keys: Sequence[str]) -> Iterator[Row]:
+def csv_rows(path: Path, keys: Sequence[str]) -> Iterator[Row | BadRow]:
     csv.field_size_limit(MAX_ROW_CHARACTERS)
     lines, file = read_lines(path), shown(path)
     top = list(islice(lines, 2 * MAX_ROWS_ABOVE_HEADER))  # With room for headings of several lines.
@@ -176,7 +176,7 @@ def _unpaired_quotes(place: str) -> InputError:
     )
 
 
-def workbook_rows(path: Path, keys: Sequence[str]) -> Iterator[Row]:
+def workbook_rows(path: Path, keys: Sequence[str]) -> Iterator[Row | BadRow]:
     """The rows of the one visible sheet that has a header."""
     file = shown(path)
     try:
@@ -191,7 +191,7 @@ def workbook_rows(path: Path, keys: Sequence[str]) -> Iterator[Row]:
         ) from None
 
 
-def _sheet_rows(path: Path, keys: Sequence[str], books: ExitStack) -> Iterator[Row]:
+def _sheet_rows(path: Path, keys: Sequence[str], books: ExitStack) -> Iterator[Row | BadRow]:
     from openpyxl import load_workbook
 
     @cache

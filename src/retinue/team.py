@@ -144,6 +144,17 @@ class Team:
         """End a run for good, wherever it is at work. No tool starts after this. A finished run stays."""
         await self._service.cancel(run_id)
 
+    async def feedback(self, run_id: str, *, good: bool, note: str = "", expected: Any = None) -> None:
+        """Store a judgement of a run, in place of any before. `retinue cases` turns such runs into cases.
+
+        Args:
+            run_id: The run that is judged.
+            good: Whether its answer was good.
+            note: What was right or wrong, which judges and `retinue improve` read.
+            expected: What a right answer holds, as text or JSON.
+        """
+        await self._service.feedback(run_id, good=good, note=note, expected=expected)
+
     async def runs(
         self,
         *,

@@ -203,6 +203,14 @@ async def test_each_trial_has_fresh_deps_whose_final_state_is_scored(shop):
     assert [trial.values["sold"] for trial in (await shop.run(**keys)).trials] == [1, 1]
 
 
+async def test_the_teams_own_deps_last_through_a_trials_turns_and_approvals(shop):
+    Path("app.py").write_text("def deps_for(user):\n    return {'sold': 10 if user == 'ada' else 0}")
+    shop.cases([{"turns": ["buy", "buy"], "user": "ada", "expected": 12}, {"input": "buy", "expected": 1}])
+    variants = {"only": {"deps": "app.py:deps_for", "tools": {"sell": {"approval": True}}}}
+    findings = await shop.run(variants=variants, approve=True, score="scores.py:sold", repeats=2)
+    assert [trial.values["sold"] for trial in findings.trials] == [1] * 4
+
+
 async def test_an_interrupted_trial_with_deps_starts_again(shop):
     shop.cases([{"turns": ["buy", "buy"], "expected": 2}])
     keys = {"variants": ONLY, "deps": "shop.py:new_database", "score": "scores.py:sold"}

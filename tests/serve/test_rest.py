@@ -221,6 +221,21 @@ async def test_bad_requests_are_told_why(serve, method, path, body, status, word
     assert (await api.get("/v1/runs")).value["runs"] == []
 
 
+async def test_feedback_is_stored_and_runs_are_found_by_it(serve, model_server):
+    model_server.otherwise = echo
+    api = await serve()
+    rated, other = (await api.run())["run_id"], (await api.run())["run_id"]
+
+    given = await api.post(f"/v1/runs/{rated}/feedback", good=False, note="Too short.", expected={"a": 1})
+
+    assert (given.status, given.value["feedback"]) == (200, "bad")
+    for query, found in (("feedback=bad", [rated]), ("since=2020-01-01", [other, rated]), ("tool=pay", [])):
+        assert [run["run_id"] for run in (await api.get(f"/v1/runs?{query}")).value["runs"]] == found
+    assert (await api.post(f"/v1/runs/{other}/feedback", note="No verdict.")).status == 400
+    assert (await api.post(f"/v1/runs/{other}/feedback", good=True, expected="x" * 100_001)).status == 400
+    assert (await api.post("/v1/runs/unknown/feedback", good=True)).status == 404
+
+
 async def test_the_openapi_document_is_valid_and_true(serve, model_server):
     model_server.script(call("pay", amount=5))
     api = await serve()

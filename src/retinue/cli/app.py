@@ -28,6 +28,8 @@ COMMANDS = {
         "cancel": ("journal:cancel", "End a run for good."),
         "runs": ("journal:runs", "List the runs in the journal."),
         "show": ("journal:show", "Show what happened in a run."),
+        "feedback": ("feedback:feedback", "Say whether a run's answer was good."),
+        "cases": ("feedback:cases", "Print runs as cases for an experiment."),
         "replay": ("replay:replay", "Rerun from recorded replies, and say where the team now departs."),
         "console": ("console:console", "Watch and steer runs in a browser."),
         "experiment": ("experiment:experiment", "Find out whether a change to a team helped."),

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from retinue.cli import options
+from retinue.cli import run_filters as filters
 from retinue.cli.progress import call_in_words, output_in_words, wait_in_words
 from retinue.cli.terminal import one_line, say, write, write_json
 from retinue.errors import InputError
 from retinue.journal import events as ev
 from retinue.journal.step_order import StepTitles, by_step
-from retinue.journal.store import RunFilter, Store
+from retinue.journal.store import RunFilter, RunSummary, Store
 
 if TYPE_CHECKING:
     from retinue.run.service import RunService
@@ -23,24 +24,45 @@ CallOption = Annotated[
 
 
 def runs(
-    status: Annotated[ev.Status | None, typer.Option(help="Only runs in this state.")] = None,
-    search: Annotated[str | None, typer.Option(parser=options.text, help="Only runs with this text.")] = None,
-    user: Annotated[str | None, typer.Option(parser=options.text, help="Only this end user's runs.")] = None,
-    limit: Annotated[int, typer.Option(min=1, help="How many, at most.")] = 1000,
+    status: filters.ByStatus = None,
+    search: filters.ByText = None,
+    feedback: filters.ByFeedback = None,
+    team: filters.ByTeam = None,
+    user: filters.ByUser = None,
+    session: filters.BySession = None,
+    agent: filters.ByAgent = None,
+    tool: filters.ByTool = None,
+    tool_failed: filters.ByToolFailure = None,
+    since: filters.Since = None,
+    until: filters.Until = None,
+    limit: filters.Limit = 1000,
     database: options.DatabaseOption = None,
     as_json: options.AsJson = False,
 ) -> None:
     """List the runs in the journal, newest first."""
-    found = options.with_store(
-        database, lambda store: store.runs(RunFilter(status=status, text=search, user=user), limit)
+    where = RunFilter(
+        status=status,
+        text=search,
+        team=team,
+        user=user,
+        session=session,
+        agent=agent,
+        tool=tool,
+        tool_failed=tool_failed,
+        feedback=feedback,
+        since=since,
+        until=until,
     )
+    found = options.with_store(database, lambda store: store.runs(where, limit))
     if as_json:
         write_json([asdict(summary) for summary in found])
         return
     for summary in found:
         when = datetime.fromtimestamp(summary.started_at).strftime("%Y-%m-%d %H:%M")
-        team = one_line(summary.team, 14)
-        write(f"{summary.run_id}  {when}  {summary.status:<11}  {team:<14}  {one_line(summary.input, 50)}")
+        name, rated = one_line(summary.team, 14), f"[{summary.feedback}] " if summary.feedback else ""
+        write(
+            f"{summary.run_id}  {when}  {summary.status:<11}  {name:<14}  {rated}{one_line(summary.input, 50)}"
+        )
     if not found:
         say("No runs here. --database names another journal.")
     elif len(found) == limit:
@@ -51,7 +73,11 @@ def show(
     run_id: options.RunArgument, database: options.DatabaseOption = None, as_json: options.AsJson = False
 ) -> None:
     """Show what happened in a run. --json prints its events."""
-    events = options.with_store(database, lambda store: store.events(run_id))
+
+    async def read(store: Store) -> tuple[list[ev.Event], RunSummary]:
+        return await store.events(run_id), await store.summary(run_id)
+
+    events, summary = options.with_store(database, read)
     if as_json:
         write_json([event.to_dict() for event in events])
         return
@@ -62,6 +88,9 @@ def show(
                 write(f"{' ' * 12}[{one_line(titles[event.step], 200)}]")
             heading = event.step
             write(f"{event.at - events[0].at:8.2f} s  " + text.replace("\n", "\n" + " " * 14))
+    if summary.feedback:
+        expected = "" if summary.expected is None else f"Expected: {summary.expected}"
+        write(" ".join(filter(None, [f"Feedback: {summary.feedback}.", summary.feedback_note, expected])))
 
 
 def approve(

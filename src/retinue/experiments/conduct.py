@@ -236,7 +236,7 @@ class _Conductor:
         """Set each judge against feedback on this trial, and once for each case on its recorded answer."""
         case, is_first = trial.case, slot.repeat == 1 and slot.variant is self._plan.baseline
         for metric, judge in self._judges.items():
-            pairs = []
+            pairs = [(grades[metric], (await self._store.summary(trial.result.run_id)).feedback)]
             if is_first and case.feedback:
                 pairs.append((await judge.grade_recorded(case), case.feedback))
             self._outcome.judged.setdefault(metric, []).extend(

@@ -58,7 +58,13 @@ class Plan:
 
     def deps_for(self, variant: Variant) -> Callable[[Case], Awaitable[Any]] | None:
         """What makes the one set of live objects that lasts through a trial."""
-        return deps_maker(self.file.deps) if self.file.deps else None
+        if self.file.deps:
+            return deps_maker(self.file.deps)
+        team = variant.team.config
+        # Workers make the team's own deps for each run, unless a scorer must see them.
+        if team.deps and (self.scores_of_deps or not team.broker):
+            return deps_maker(team.deps, is_teams=True)
+        return None
 
     def is_one_run(self, slot: Slot) -> bool:
         """Whether the trial is a single run that the journal holds all of."""

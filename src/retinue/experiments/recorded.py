@@ -2,22 +2,25 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 from retinue.config.schema import TeamConfig
 from retinue.config.schema.agent import DELEGATION_PREFIX, HANDOFF_PREFIX
 from retinue.config.schema.discovery import LOAD_TOOL, SCRIPT_TOOL, SEARCH_TOOL
-from retinue.errors import Refusal, ToolError
-from retinue.experiments.cases import FEEDBACK_KEYS, MAX_TURNS, RESERVED_KEYS, column_name
+from retinue.errors import InputError, Refusal, ToolError
+from retinue.experiments.cases import FEEDBACK_KEYS, MAX_TURNS, RESERVED_KEYS, as_text, column_name
 from retinue.experiments.effect import digest
 from retinue.experiments.schema import RecordedCall
 from retinue.journal import events as ev
-from retinue.journal.store import RunFilter, RunSummary, Store
+from retinue.journal.store import RunFilter, RunSummary, Store, check_is_team_run
 from retinue.run.capabilities.long_results import READER
+from retinue.run.core.edits import edited
 from retinue.run.core.executor import Executor
 from retinue.tools.base import Context, Tool, ToolResult
+
+PAGE = 500
 
 _BUILT_IN = (SEARCH_TOOL, LOAD_TOOL, SCRIPT_TOOL)
 """These have no effect of their own, and what they lead to passes the gate in its turn."""
@@ -54,17 +57,30 @@ def _whole_numbers(value: Any) -> Any:
 
 
 def _played(call: RecordedCall, context: Context) -> ToolResult:
-    context.variables.update(call.context)
+    context.variables.update(deepcopy(call.context))
     if call.outcome == "ok":
         return ToolResult(call.result, handoff=call.handoff)
     message = str(call.result).removeprefix(f"{call.outcome.capitalize()}: ")
     raise ToolError(message) if call.outcome == "error" else Refusal(message)
 
 
+async def real_runs(store: Store, where: RunFilter, limit: int) -> list[RunSummary]:
+    """The newest runs that match, oldest first. An experiment's own runs count only if they have feedback."""
+    found: list[RunSummary] = []
+    where = replace(where, kind="run")
+    while len(found) < limit and (page := await store.runs(where, PAGE)):
+        found += [run for run in page if run.feedback or "experiment" not in run.labels]
+        where = replace(where, before=page[-1].number)
+    return found[:limit][::-1]
+
+
 async def case_from(store: Store, run: RunSummary, *, with_calls: bool = True) -> dict[str, Any]:
     """A run as a case, with its session's earlier turns, its context, its calls and its feedback."""
+    check_is_team_run(run.run_id, run.kind, "made a case")
     turns = [await store.events(each.run_id) for each in (*await _earlier_turns(store, run), run)]
     starts = [events[0] for events in turns if isinstance(events[0], ev.RunStarted)]
+    if not all(as_text(started.input).strip() for started in starts):
+        raise InputError(f"Run {run.run_id} or a turn before it has no input, so it cannot be a case.")
     taken = {*RESERVED_KEYS, *FEEDBACK_KEYS}
     columns = {name: value for name, value in starts[0].context.items() if column_name(name) not in taken}
     script = [_turn(started, {} if index else columns) for index, started in enumerate(starts)]
@@ -73,7 +89,7 @@ async def case_from(store: Store, run: RunSummary, *, with_calls: bool = True) -
     is_one_message = len(script) == 1 and not isinstance(script[0], dict)
     recorded: dict[str, Any] = {"output": output}
     if with_calls:
-        recorded["calls"] = [c.model_dump(exclude_defaults=True) for events in turns for c in _calls(events)]
+        recorded["calls"] = [call.model_dump(exclude_defaults=True) for call in _calls(turns)]
     case = {
         "id": run.run_id,
         **({"input": script[0]} if is_one_message else {"turns": script}),
@@ -102,22 +118,34 @@ def _turn(started: ev.RunStarted, columns: dict[str, Any]) -> Any:
     return {"input": said, "context": context} if context else said
 
 
-def _calls(events: list[ev.Event]) -> Iterator[RecordedCall]:
+def _calls(turns: list[list[ev.Event]]) -> Iterator[RecordedCall]:
     """The calls that ran, but for handoffs, delegation and the built-in tools, which run again."""
-    arguments = {event.call: event.arguments for event in events if isinstance(event, ev.CallStarted)}
-    turns = {event.turn for event in events}
-    for previous, event in pairwise(events):
-        if not isinstance(event, ev.CallEnded) or event.call not in arguments or event.tool in _BUILT_IN:
-            continue
-        if event.tool != f"{HANDOFF_PREFIX}{event.handoff}" and ev.DELEGATE_TURN + event.call not in turns:
-            yield RecordedCall(
-                tool=event.tool,
-                arguments=arguments[event.call],
-                result=event.content,
-                outcome=event.outcome,
-                handoff=event.handoff,
-                context=previous.values if isinstance(previous, ev.ContextChanged) else {},
-            )
+    context: dict[str, Any] = {}
+    for events in turns:
+        arguments = {event.call: event.arguments for event in events if isinstance(event, ev.CallStarted)}
+        delegations, changed = {event.turn for event in events}, {}
+        for event in events:
+            if isinstance(event, ev.RunStarted):
+                context |= event.context
+            elif isinstance(event, ev.ContextChanged):
+                context = edited(context | event.values, event.edits)
+                changed = {name: context[name] for name in (*event.values, *(e[1][0] for e in event.edits))}
+                continue
+            elif (
+                isinstance(event, ev.CallEnded)
+                and event.call in arguments
+                and event.tool not in (*_BUILT_IN, f"{HANDOFF_PREFIX}{event.handoff}")
+                and ev.DELEGATE_TURN + event.call not in delegations
+            ):
+                yield RecordedCall(
+                    tool=event.tool,
+                    arguments=arguments[event.call],
+                    result=event.content,
+                    outcome=event.outcome,
+                    handoff=event.handoff,
+                    context=changed,
+                )
+            changed = {}
 
 
 def _decisions(turns: list[list[ev.Event]]) -> dict[str, list[bool | str]]:

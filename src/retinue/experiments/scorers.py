@@ -208,15 +208,16 @@ def _function(function: Any, label: str, arguments: Mapping[str, Callable[[Trial
     return Scorer(grade, reads_deps="deps" in names)
 
 
-def deps_maker(code: str) -> Callable[[Case], Awaitable[Any]]:
-    """Calls an experiment's `deps` function for a case."""
+def deps_maker(code: str, *, is_teams: bool = False) -> Callable[[Case], Awaitable[Any]]:
+    """Calls a `deps` function for a case. A team's takes the user; an experiment's names its own."""
     function, label = resolve(code), code.rpartition(":")[2]
-    names = _wanted_arguments(function, label, ("case", "user"))
+    names = [] if is_teams else _wanted_arguments(function, label, ("case", "user"))
 
     async def make(case: Case) -> Any:
         offered = {"case": deepcopy(case.row), "user": case.user}
-        try:
-            return await call_function(function, **{name: offered[name] for name in names})
+        try:  # Not in a thread, since a database connection may be tied to the thread that made it.
+            made = function(case.user) if is_teams else function(**{name: offered[name] for name in names})
+            return await made if inspect.isawaitable(made) else made
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
             raise InputError(f"{label} could not make the deps for {case.place}: {cause}") from None

@@ -7,6 +7,8 @@ from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
+from pydantic_core import to_json
+
 from retinue.config.load import restore_team
 from retinue.config.schema import TeamConfig
 from retinue.errors import InputError, RetinueError
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
     from retinue.run.backends.queue import QueueBackend
 
 CLAIM_ATTEMPTS = 20
+MAX_FEEDBACK_CHARACTERS = 100_000
 
 
 class RunService:
@@ -218,6 +221,19 @@ class RunService:
         if job := self.local.jobs.get(run_id):
             job.drop()
         return summary.status == "cancelled"
+
+    async def feedback(self, run_id: str, *, good: bool, note: str = "", expected: Any = None) -> None:
+        """Store a person's judgement of a run, in place of any before. `expected` is text or JSON."""
+        if not isinstance(good, bool) or not isinstance(note, str):
+            raise InputError("In feedback, `good` is True or False, and `note` is text.")
+        if not isinstance(expected, str | None):
+            expected = to_json(expected, fallback=str).decode()
+        if max(len(note), len(expected or "")) > MAX_FEEDBACK_CHARACTERS:
+            raise InputError(f"A note or an expected answer is over {MAX_FEEDBACK_CHARACTERS:,} characters.")
+        check_is_team_run(run_id, (await self.store.summary(run_id)).kind, "given feedback")
+        if note or expected:
+            note, expected = (await self._redactor(run_id)).value([note, expected])
+        await self.store.rate(run_id, "good" if good else "bad", note, expected)
 
     # Reading
 

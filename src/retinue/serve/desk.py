@@ -5,12 +5,12 @@ import hashlib
 import json
 from collections.abc import Coroutine
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from retinue.config.schema import TeamConfig
 from retinue.config.schema.serving import APPROVE_SCOPE, RUN_SCOPE
-from retinue.journal.events import CallWaiting, Status
+from retinue.journal.events import CallWaiting
 from retinue.journal.store import RunExists, RunFilter, RunHeld, RunSummary, UnknownRun
 from retinue.models.base import Message
 from retinue.run.core.approval import NotWaiting
@@ -101,14 +101,14 @@ class Desk:
     async def read(self, summary: RunSummary) -> Result:
         return await self.service.read(summary.run_id)
 
-    async def runs(
-        self, caller: Caller, *, session: str | None, status: Status | None, before: int | None, limit: int
-    ) -> tuple[list[RunSummary], int | None]:
+    async def runs(self, caller: Caller, where: RunFilter, limit: int) -> tuple[list[RunSummary], int | None]:
         """A page of the caller's runs, newest first, and the `before` of the next page."""
         caller.require(RUN_SCOPE)
-        check_name("session", session)
-        where = RunFilter("run", self.config.name, status, session, caller.name, before=before)
-        page, after = await self._page(where, limit)
+        for what in ("session", "user", "agent", "tool"):
+            check_name(what, getattr(where, what))
+        page, after = await self._page(
+            replace(where, kind="run", team=self.config.name, caller=caller.name), limit
+        )
         return [summary for summary in page if summary.caller == caller.name], after
 
     async def approvals(

@@ -3,12 +3,15 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from datetime import UTC, datetime
+from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from retinue.errors import RetinueError
 from retinue.journal.events import RunStopped
+from retinue.journal.store import RunFilter
 from retinue.serve import shapes
 from retinue.serve.desk import Desk, Order
 from retinue.serve.problems import Problem, come_back
@@ -42,7 +45,13 @@ async def read_run(request: Request) -> Response:
 async def list_runs(request: Request) -> Response:
     """List your runs, newest first."""
     desk, caller = desk_and_caller(request)
-    page, after = await desk.runs(caller, **dict(query_as(shapes.RunQuery, request)))
+    query = query_as(shapes.RunQuery, request)
+    keys: dict[str, Any] = {
+        key: _seconds(value) if isinstance(value, datetime) else value
+        for key, value in query
+        if key != "limit"
+    }
+    page, after = await desk.runs(caller, RunFilter(**keys), query.limit)
     return reply(shapes.RunPage(runs=list(map(line_view, page)), next=after))
 
 
@@ -72,6 +81,14 @@ async def resume_run(request: Request) -> Response:
     desk, caller = desk_and_caller(request)
     await desk.resume(caller, request.path_params["run_id"])
     return await _run_reply(request, request.path_params["run_id"])
+
+
+async def give_feedback(request: Request) -> Response:
+    """Say whether a run's answer was good. This replaces any earlier feedback on it."""
+    desk, caller = desk_and_caller(request)
+    run_id = (await desk.own(caller, request.path_params["run_id"])).run_id
+    await desk.service.feedback(run_id, **dict(await body_as(shapes.Feedback, request)))
+    return reply(line_view(await desk.own(caller, run_id)))
 
 
 async def approve_call(request: Request) -> Response:
@@ -111,6 +128,10 @@ async def readiness(request: Request) -> Response:
         raise come_back(503, "unavailable", cause)
     since, fault = desk.versions.current.since, desk.versions.fault
     return reply(shapes.Readiness(team=desk.config.name, loaded_at=since, edit_rejected=fault is not None))
+
+
+def _seconds(moment: datetime) -> float:
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 async def _run_reply(request: Request, run_id: str, *, wait: bool = False) -> Response:

@@ -62,6 +62,7 @@ ENDPOINTS = [
     Endpoint("GET", f"{_RUN}/events", rest.follow_run, header="Last-Event-ID", media=(EVENTS,)),
     Endpoint("POST", f"{_RUN}/cancel", rest.cancel_run, shapes.Run),
     Endpoint("POST", f"{_RUN}/resume", rest.resume_run, shapes.Run),
+    Endpoint("POST", f"{_RUN}/feedback", rest.give_feedback, shapes.RunLine, shapes.Feedback),
     Endpoint(
         "POST", f"{_RUN}/approve", rest.approve_call, shapes.Decision, shapes.Approval, scope=APPROVE_SCOPE
     ),

@@ -1,11 +1,14 @@
 """The bodies of the REST API. The OpenAPI document is made from these same classes."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
 from retinue.journal.events import Status, WaitReason
+from retinue.journal.store import Rating
 from retinue.run.core.result import Usage
+from retinue.run.service import MAX_FEEDBACK_CHARACTERS
 
 MAX_PAGE = 100
 
@@ -66,6 +69,14 @@ class Denial(Shape):
     """The model is told this."""
 
 
+class Feedback(Shape):
+    good: bool
+    note: str = Field(default="", max_length=MAX_FEEDBACK_CHARACTERS)
+    """What was right or wrong."""
+    expected: Any = None
+    """What a right answer holds, as text or JSON."""
+
+
 class Paging(Shape):
     before: int | None = Field(default=None, ge=0, lt=2**63)
     """The `next` of the page before."""
@@ -75,6 +86,15 @@ class Paging(Shape):
 class RunQuery(Paging):
     session: str | None = None
     status: Status | None = None
+    feedback: Rating | None = None
+    user: str | None = None
+    agent: str | None = None
+    tool: str | None = None
+    tool_failed: bool | None = None
+    """A tool failed, or was refused or denied."""
+    since: datetime | None = None
+    """Started at or after this time, which is UTC unless it has an offset. `until` is before."""
+    until: datetime | None = None
 
 
 class Waiting(Shape):
@@ -115,6 +135,7 @@ class RunLine(Shape):
     output: str
     started_at: float
     stopped_at: float | None
+    feedback: Rating | None
 
 
 class RunPage(Shape):

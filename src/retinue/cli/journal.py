@@ -60,9 +60,8 @@ def runs(
     for summary in found:
         when = datetime.fromtimestamp(summary.started_at).strftime("%Y-%m-%d %H:%M")
         name, rated = one_line(summary.team, 14), f"[{summary.feedback}] " if summary.feedback else ""
-        write(
-            f"{summary.run_id}  {when}  {summary.status:<11}  {name:<14}  {rated}{one_line(summary.input, 50)}"
-        )
+        request = rated + one_line(summary.input, 50)
+        write(f"{summary.run_id}  {when}  {summary.status:<11}  {name:<14}  {request}")
     if not found:
         say("No runs here. --database names another journal.")
     elif len(found) == limit:

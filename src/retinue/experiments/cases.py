@@ -18,6 +18,7 @@ from retinue.config.rows import column_name as column_name
 from retinue.errors import InputError
 from retinue.experiments.effect import digest
 from retinue.experiments.schema import Approve, Recorded
+from retinue.journal.store import Rating
 from retinue.models.base import Message
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
@@ -98,12 +99,11 @@ class Case:
         return as_text(self.columns.get("note"))
 
     @property
-    def feedback(self) -> str | None:
+    def feedback(self) -> Rating | None:
         """What a person said of the recorded answer: `good` or `bad`."""
-        said = as_text(self.columns.get("feedback")).strip().lower()
-        return (
-            said if said in ("good", "bad") and self.recorded and self.recorded.output is not None else None
-        )
+        ratings: dict[str, Rating] = {"good": "good", "bad": "bad"}
+        has_answer = self.recorded and self.recorded.output is not None
+        return ratings.get(as_text(self.columns.get("feedback")).strip().lower()) if has_answer else None
 
     @property
     def is_conversation(self) -> bool:

@@ -113,6 +113,7 @@ class JournaledRuns:
             self._allowance.charge(result, already=last)
             if not _was_cut_off(result):
                 return result, True
+            await self.service.cancel(last.run_id)  # which also takes it out of its session
         result = await self._start(job, _run_id(job.key, attempts + 1))
         self._allowance.charge(result)
         return result, True

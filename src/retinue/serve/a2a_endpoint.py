@@ -21,7 +21,7 @@ from starlette.responses import Response
 from starlette.routing import request_response
 from starlette.types import ASGIApp
 
-from retinue.journal.store import RunSummary
+from retinue.journal.store import RunFilter, RunSummary
 from retinue.serve.a2a_shapes import STATES, agent_card, artifact_of, content_of, status_of, task_of
 from retinue.serve.answers import AnswerStream, answer_text
 from retinue.serve.desk import Caller, Desk, Order, digest
@@ -152,13 +152,8 @@ class _Tasks(RequestHandler):
         validate_page_size(size)
         if not (token.isascii() and token.isdigit() and len(token) < 18):
             raise errors.InvalidParamsError("pageToken must be the nextPageToken of an earlier page.")
-        page, after = await self._desk.runs(
-            _caller(context),
-            session=params.context_id or None,
-            status=None,
-            before=int(token) or None,
-            limit=size,
-        )
+        where = RunFilter(session=params.context_id or None, before=int(token) or None)
+        page, after = await self._desk.runs(_caller(context), where, size)
         since = params.status_timestamp_after.ToMilliseconds() / 1000
         tasks = [
             apply_history_length(await self._task(run), params)

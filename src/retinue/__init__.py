@@ -7,7 +7,7 @@ from retinue.lazy import on_first_use
 
 if TYPE_CHECKING:
     from retinue.config.schema import Agent
-    from retinue.run.core.result import Result, RunFailed
+    from retinue.run.core.result import Result, RunFailed, Source
     from retinue.run.flows.rounds import Discussion
     from retinue.run.flows.workflow.branches import StepError
     from retinue.run.flows.workflow.steps import Workflow
@@ -25,6 +25,7 @@ __all__ = [
     "RetinueError",
     "Retry",
     "RunFailed",
+    "Source",
     "StepError",
     "Team",
     "ToolError",
@@ -38,6 +39,7 @@ _HOMES = {
     "Discussion": ".run.flows.rounds",
     "Result": ".run.core.result",
     "RunFailed": ".run.core.result",
+    "Source": ".run.core.result",
     "StepError": ".run.flows.workflow.branches",
     "Team": ".team",
     "ToolResult": ".tools.base",

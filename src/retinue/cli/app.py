@@ -37,6 +37,7 @@ COMMANDS = {
     },
     "Tools and dialogues": {
         "tools": ("tools:app", "Search a tool registry, or approve a tool's code."),
+        "documents": ("documents:app", "Search a team's documents."),
         "protocol": ("dialogues:protocol", "Check or draw a dialogue protocol, or serve its roles."),
         "simulate": ("dialogues:simulate", "Run agents on virtual time, over a faulty network."),
     },

@@ -161,6 +161,9 @@ async def _attend(
 def _say_how_it_stands(result: Result, place: str) -> None:
     run, usage = result.run_id + place, result.usage
     if result.status == "completed":
+        for source in result.sources:
+            if source.cited:
+                say(f"[{source.label}] {source.place}", dim=True)
         cost = "" if usage.cost is None else f", ${usage.cost:.4f}"
         if cost and usage.unpriced:
             cost += f" plus {usage.unpriced} call{'s' * (usage.unpriced > 1)} of unknown price"

@@ -39,9 +39,7 @@ def search(
     settings: Settings = None,
 ) -> None:
     """Show the tools that best match a query."""
-    if bool(query and query.strip()) == bool(queries):
-        raise InputError("Give either a QUERY or --queries FILE.")
-    asked = _read_queries(queries) if queries else [str(query)]
+    asked = queries_from(query, queries)
     if _is_team(registry):
         catalogue = asyncio.run(_team_catalogue(load(registry, overlays, settings), model))
     elif overlays or settings:
@@ -145,9 +143,14 @@ async def _plain_catalogue(path: Path, model: str | None) -> "Catalogue":
     return catalogue
 
 
-def _read_queries(path: Path) -> list[str]:
+def queries_from(query: str | None, path: Path | None) -> list[str]:
+    """What a search command is asked: one query, or those in a file."""
     from retinue.tools.sources.listing import json_lines
 
+    if bool(query and query.strip()) == bool(path):
+        raise InputError("Give either a QUERY or --queries FILE.")
+    if path is None:
+        return [str(query)]
     queries = []
     for place, line in json_lines(path):
         try:

@@ -23,6 +23,7 @@ def needed_scopes(team: TeamConfig) -> dict[str, Scopes]:
     """For each tool, MCP server and OpenAPI document that the file declares, the scopes that it needs."""
     needs = {name: frozenset(tool.oauth_scopes) for name, tool in team.tools.items()}
     needs |= {name: service.scopes(name) for name, service in team.tool_services.items()}
+    needs |= {name: frozenset(each.oauth_scopes) for name, each in team.documents.items()}
     for name, source in team.named_sources.items():
         needs[name] = frozenset([f"{name}:use"] if source.oauth_scopes is None else source.oauth_scopes)
     return needs

@@ -17,7 +17,7 @@ from retinue.config.schema.discovery import SCRIPT_TOOL, SEARCH_TOOL
 from retinue.config.schema.services import service_faults
 from retinue.errors import InputError
 
-_SECTIONS = ("tools", "tool_services", "mcp_servers", "openapi", "tool_sources")
+_SECTIONS = ("tools", "tool_services", "mcp_servers", "openapi", "tool_sources", "documents")
 _CHOICES = ("auto", "none", "required")
 
 
@@ -26,8 +26,10 @@ def check_tools(team: TeamConfig, report: Report) -> None:
         if not report.set_aside & {"port", "base_url", "host"}:
             report.fault(f"{message[0].upper()}{message[1:]}.", *keys)
     _check_sections_do_not_overlap(team, report)
-    if team.tool_registry and team.tool_registry.is_absolute() and not team.tool_registry.is_dir():
-        report.fault(missing("folder", team.tool_registry), "tool_registry")
+    if team.tool_registry:
+        _check_folder(team.tool_registry, report.under("tool_registry"))
+    for name, documents in team.documents.items():
+        _check_folder(documents.path, report.under("documents", name, "path"))
     needs = known_tools(team)
     for section in ("tools", "tool_services"):
         for name, tool in getattr(team, section).items():
@@ -37,8 +39,13 @@ def check_tools(team: TeamConfig, report: Report) -> None:
         here = report.under("agents", position, "tools")
         if _check_functions(agent, team, here):
             _check_listed(agent, needs, team, here)
-            _check_moves(agent, here)
+            _check_moves(agent, team, here)
             _check_forced_call(agent, team, report, position)
+
+
+def _check_folder(folder: Path, report: Report) -> None:
+    if folder.is_absolute() and not folder.is_dir():
+        report.fault(missing("folder", folder))
 
 
 def known_tools(team: TeamConfig) -> dict[str, Scopes]:
@@ -109,14 +116,20 @@ def _check_listed(agent: Agent, needs: Mapping[str, Scopes], team: TeamConfig, r
             )
 
 
-def _moves(agent: Agent) -> dict[str, str]:
+def _moves(agent: Agent, team: TeamConfig) -> dict[str, str]:
+    groups = team.tool_groups
+    built_in = {tool: f"a tool of '{name}'" for name in agent.tool_names for tool in groups.get(name, ())}
     handoffs = {HANDOFF_PREFIX + name: f"the handoff to '{name}'" for name in agent.handoffs}
-    return handoffs | {DELEGATION_PREFIX + name: f"the delegation to '{name}'" for name in agent.delegates}
+    return (
+        built_in
+        | handoffs
+        | {DELEGATION_PREFIX + name: f"the delegation to '{name}'" for name in agent.delegates}
+    )
 
 
-def _check_moves(agent: Agent, report: Report) -> None:
-    """Handoffs and delegation are tools too, and share their names."""
-    moves = _moves(agent)
+def _check_moves(agent: Agent, team: TeamConfig, report: Report) -> None:
+    """Handoffs, delegation and built-in tools share their names with the agent's own tools."""
+    moves = _moves(agent, team)
     others = [*agent.tool_names, *([PERSON_TOOL] if agent.ask_person else [])]
     for position, name in enumerate(others):
         if name in moves:
@@ -130,7 +143,8 @@ def _check_forced_call(agent: Agent, team: TeamConfig, report: Report, position:
     llm = agent.llm if is_own or not isinstance(agent.llm, LLM | None) else team.llm
     name = llm.function_call if isinstance(llm, LLM) else None
     given = {PERSON_TOOL: agent.ask_person, SEARCH_TOOL: agent.discover, SCRIPT_TOOL: agent.chain_tools}
-    tools = [*agent.tool_names, *_moves(agent), *(tool for tool, has in given.items() if has)]
+    listed = [tool for tool in agent.tool_names if tool not in team.tool_groups]
+    tools = [*listed, *_moves(agent, team), *(tool for tool, has in given.items() if has)]
     # The team's choice is not sent for an agent without tools.
     if not isinstance(name, str) or name in (*_CHOICES, *tools, *report.set_aside) or not (tools or is_own):
         return

@@ -246,6 +246,8 @@ class Answered(Event, tag="answered"):
     truncated: bool = False
     checked_by: Literal["schema", "type"] | None = None
     """With `type`, `output` is what a Python type's validators made of the text."""
+    sources: list[dict[str, Any]] = field(default_factory=list)
+    """The passages behind it, with the fields of `retinue.Source`."""
 
     @property
     def value(self) -> Any:

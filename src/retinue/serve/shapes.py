@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
 from retinue.journal.events import Status, WaitReason
 from retinue.journal.store import Rating
-from retinue.run.core.result import Usage
+from retinue.run.core.result import Source, Usage
 from retinue.run.service import MAX_FEEDBACK_CHARACTERS
 
 MAX_PAGE = 100
@@ -122,6 +122,7 @@ class Run(Shape):
     pending: list[PendingCall]
     error: str | None
     truncated: bool
+    sources: list[Source] = []
     context: dict[str, Any] | None
     """Null unless `serve.transcripts` is on."""
 

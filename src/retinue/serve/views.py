@@ -23,7 +23,7 @@ _SHOWN: dict[type[ev.Event], tuple[str, ...]] = {
     ev.CallStarted: (*_CALL, "arguments"),
     ev.CallEnded: (*_CALL, "outcome", "seconds"),
     ev.HandedOff: ("agent", "to"),
-    ev.Answered: ("agent", "text", "output", "truncated"),
+    ev.Answered: ("agent", "text", "output", "truncated", "sources"),
     ev.StepBegan: ("name", "kind", "parent", "item"),
     ev.RunStopped: ("status", "agent", "output", "error", "steps", "unpriced", *_SPENT),
 }
@@ -47,6 +47,7 @@ def run_view(result: Result, transcripts: bool) -> shapes.Run:
         pending=list(map(call_view, result.pending)),
         error=result.error,
         truncated=result.truncated,
+        sources=result.sources,
         context=result.context if transcripts else None,
     )
 

@@ -12,6 +12,7 @@ from retinue.config.schema.base import Code, Section
 from retinue.config.schema.cluster import Broker
 from retinue.config.schema.dialogue import Dialogues
 from retinue.config.schema.discovery import Discovery, MCPServer, OpenAPIDocument, PluginSource, Switch
+from retinue.config.schema.files import SEARCH_PREFIX, Documents
 from retinue.config.schema.llm import LLM
 from retinue.config.schema.services import MemoryService, OAuthService, ToolService
 from retinue.config.schema.serving import RemoteAgent, Serve
@@ -130,6 +131,8 @@ class TeamConfig(Section):
         Annotated[FunctionTool, BeforeValidator(_spelled_out, json_schema_input_type=str | FunctionTool)],
     ] = {}
     """The team's own Python functions, by name."""
+    documents: dict[str, Documents] = {}
+    """Folders of documents that agents can search, by name."""
     hooks: Hooks = Field(default_factory=Hooks)
     """Functions that inspect, change or refuse what passes."""
     deps: Code | None = None
@@ -177,6 +180,11 @@ class TeamConfig(Section):
         return {**self.mcp_servers, **self.openapi, **self.tool_sources}
 
     @property
+    def tool_groups(self) -> dict[str, list[str]]:
+        """The names that an agent lists to get built-in tools, and the tools that each gives."""
+        return {name: [SEARCH_PREFIX + name] for name in self.documents}
+
+    @property
     def uses_memory(self) -> bool:
         switch = self.session.enable_memory
         return self.memory_service is not None if switch is None else switch
@@ -189,6 +197,7 @@ class TeamKeywords(TypedDict, total=False):
     agents: Required[Sequence[Agent | Keys]]
     llm: Keys | LLM | ModelObject
     tools: Mapping[str, str | Callable[..., Any] | Keys]
+    documents: Keys
     hooks: Keys
     deps: str | Callable[[Any], Any] | None
     session: Keys

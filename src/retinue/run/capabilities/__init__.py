@@ -25,6 +25,10 @@ def capabilities_for(config: TeamConfig, store: Store) -> list[Capability]:
         from retinue.run.capabilities.services import ServiceTools
 
         capabilities.append(ServiceTools(config))
+    if config.documents:
+        from retinue.run.capabilities.documents import Citations, DocumentSearch
+
+        capabilities += [DocumentSearch(config), Citations(config)]
     if config.uses_memory:
         from retinue.run.capabilities.memory import Remembering
 

@@ -27,7 +27,7 @@ class SourcedTools(Capability):
         self.catalogue = catalogue_for(config)
         self.records = TrackRecords(store, config.name)
         self._approvals = Approvals(store, config.name)
-        self._declared_elsewhere = {*config.tools, *config.tool_services}
+        self._declared_elsewhere = {*config.tools, *config.tool_services, *config.tool_groups}
         self._needs_sandbox = config.tool_registry is not None and config.sandbox == "on"
         self._noted: WeakKeyDictionary[Run, set[str]] = WeakKeyDictionary()
 

@@ -24,6 +24,7 @@ def catalogue_for(config: TeamConfig, embedding_model: str | None = None) -> Cat
     taken = {
         *config.tools,
         *config.tool_services,
+        *(tool for tools in config.tool_groups.values() for tool in tools),
         SEARCH_TOOL,
         LOAD_TOOL,
         READER,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from retinue.journal.events import CallEnded
+from retinue.journal.events import Answered, CallEnded
 from retinue.models.base import Message, Reply, Request
 from retinue.run.core.state import Turn
 from retinue.tools.base import Tool
@@ -61,6 +61,9 @@ class Capability:
 
     async def check_answer(self, run: "Run", turn: Turn, text: str) -> None:
         """Raise `Retry` to send an answer back to the model. The output hooks have already seen it."""
+
+    def revise_answer(self, run: "Run", turn: Turn, answer: Answered) -> None:
+        """Add to an accepted answer in place, before it is journaled."""
 
     async def answered(self, run: "Run", turn: Turn) -> None:
         """The turn has its answer. A resumed run may repeat this, so key any write by run and turn."""

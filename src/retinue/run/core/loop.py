@@ -61,4 +61,6 @@ async def _accept(run: Run, turn: Turn, draft: Message) -> None:
         await call_user_code(hook, text, run.context(turn))
         run.record_variables()
     answer.truncated = "truncated" in draft
+    for capability in run.team.capabilities:
+        capability.revise_answer(run, turn, answer)
     run.record(answer)

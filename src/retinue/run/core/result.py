@@ -32,6 +32,22 @@ class Usage:
     """How many model calls `cost` leaves out, since their price is not known."""
 
 
+@dataclass(frozen=True)
+class Source:
+    """A passage of a document that an answer rests on."""
+
+    file: str
+    """The path inside the folder of documents."""
+    place: str
+    """Where in the file: the headings above it, a page or a line."""
+    label: str
+    """What stands between square brackets where the answer cites it."""
+    documents: str
+    """The name of the entry under `documents`."""
+    cited: bool = False
+    """False where the answer cites nothing, and this is merely what a search showed the agent."""
+
+
 @dataclass(slots=True)
 class Result(Generic[Output]):
     """How a run stands. `Result[T]` is that of a run with `output=T`."""
@@ -54,6 +70,8 @@ class Result(Generic[Output]):
     """By name, the last value of each finished step of a workflow, as JSON. Inside `for_each`, a list."""
     stop_reason: str | None = None
     """Why the rounds ended: `max_turns`, `stop_on`, `stop_when` or `policy`."""
+    sources: list[Source] = field(default_factory=list)
+    """The passages that the answer cites. In rounds or a workflow, those of every contribution."""
 
     def to_dict(self) -> dict[str, Any]:
         """As `retinue run --json` prints it."""
@@ -111,6 +129,11 @@ def step_values(state: RunState) -> dict[str, Any]:
     }
 
 
+def sources_of(state: RunState) -> list[Source]:
+    answers = (turn.answer for turn in state.top_turns if turn.answer)
+    return list(dict.fromkeys(Source(**source) for answer in answers for source in answer.sources))
+
+
 def result_of(state: RunState) -> Result:
     stopped = state.stopped
     messages = messages_of(state)
@@ -128,5 +151,6 @@ def result_of(state: RunState) -> Result:
         context=state.context,
         truncated=bool(messages) and "truncated" in messages[-1],
         steps=step_values(state),
+        sources=sources_of(state),
         stop_reason=state.flow_ended.reason if state.flow_ended else None,
     )

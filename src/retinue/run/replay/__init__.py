@@ -10,6 +10,7 @@ from retinue.journal.events import RunResumed
 from retinue.journal.sqlite import SQLiteStore
 from retinue.journal.store import Lease, Store
 from retinue.run.capabilities.delegation import Delegation
+from retinue.run.capabilities.documents import Citations
 from retinue.run.core.result import Result
 from retinue.run.core.run import Run
 from retinue.run.core.sessions import earlier_of
@@ -40,7 +41,9 @@ async def replay(store: Store, run_id: str, team: LoadedTeam) -> tuple[Result, l
 
 
 async def _play(runner: Runner, state: RunState, player: Player) -> Result:
-    runner.team = TeamRuntime(runner.config, [Delegation(), player], runner.loaded.secrets)
+    runner.team = TeamRuntime(
+        runner.config, [Delegation(), Citations(runner.config), player], runner.loaded.secrets
+    )
     for agent in runner.team.agents.values():
         agent.model = player
     run = Run(

@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,8 @@ Mask = NDArray[np.bool_]
 
 
 class KeywordIndex:
-    def __init__(self) -> None:
+    def __init__(self, terms_of: Callable[[str], list[str]] = terms) -> None:
+        self._terms_of = terms_of
         self._postings: dict[str, tuple[array[int], array[float]]] = {}
         self._lengths = array("f")
 
@@ -42,9 +43,9 @@ class KeywordIndex:
         mean_length = max(float(lengths.mean(where=among)), 1)
         damping = SATURATION * (1 - LENGTH_WEIGHT + LENGTH_WEIGHT * lengths / mean_length)
         documents = int(np.count_nonzero(among))
-        asked = [set(terms(query)) for query in queries]
+        asked = [set(self._terms_of(query)) for query in queries]
         scores = np.zeros((len(queries), len(lengths)), np.float32)
-        for term in sorted(self._postings.keys() & set().union(*asked)):
+        for term in sorted(term for term in set().union(*asked) if term in self._postings):
             rows, frequencies = map(np.array, self._postings[term])
             present = among[rows]
             rows, frequencies = rows[present], frequencies[present]
@@ -54,6 +55,13 @@ class KeywordIndex:
                 if term in wanted:
                     line[rows] += weights
         return scores
+
+    def rarity(self, term: str, among: Mask) -> float:
+        """The term's inverse document frequency, or 0 if no document has it."""
+        having = (
+            int(np.count_nonzero(among[np.array(self._postings[term][0])])) if term in self._postings else 0
+        )
+        return _rarity(having, int(np.count_nonzero(among))) if having else 0
 
 
 def _rarity(having: int, documents: int) -> float:

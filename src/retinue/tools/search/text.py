@@ -42,6 +42,12 @@ def terms(text: str) -> list[str]:
     return found
 
 
+def english_share(text: str) -> float:
+    """The share of words that are English fillers: about 0.4 in English prose, and under 0.1 in other."""
+    words = text.casefold().split()
+    return sum(len(word) > 2 and word in _STOP_WORDS for word in words) / max(len(words), 1)
+
+
 def readings(query: str) -> list[str]:
     """The whole request, then its sentences and clauses, each of which may need a tool of its own."""
     query = query[:MAX_QUERY_CHARACTERS]

@@ -1,0 +1,1 @@
+"""A folder of documents as something to search: reading the files, ranking passages, following changes."""

@@ -1,0 +1,124 @@
+"""Ranks passages for a question, with the keyword and vector indexes of tool search."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+import numpy as np
+from semantic_text_splitter import TextSplitter
+
+from retinue.models.embedder import Vectors
+from retinue.tools.documents.readers import Passage
+from retinue.tools.search.index import Embeds
+from retinue.tools.search.keywords import KeywordIndex, Mask, Scores
+from retinue.tools.search.text import MAX_QUERY_CHARACTERS, spaced, terms
+from retinue.tools.search.vectors import VectorIndex
+
+EXACT_UP_TO = 10_000
+SHORTLIST = 300
+RERANKED = 30
+WINDOW_CHARACTERS = 500
+"""About as much as the embedder reads of a text."""
+PREFIX_LETTERS = 5
+MEANING_WEIGHT = 1.0
+SENTENCE_WEIGHT = 0.5
+
+_SENTENCE_END = re.compile(r"(?<=[.?!])\s|[\n\u3002\uff01\uff1f\u0964]")
+
+
+class PassageIndex:
+    """Without an embedder it compares keywords alone. One thread at a time may use it."""
+
+    def __init__(self, embedder: Embeds | None) -> None:
+        self._embedder = embedder
+        self._clear()
+
+    def _clear(self) -> None:
+        self._passages: list[Passage] = []
+        self._is_current = bytearray()
+        self._rows: dict[str, range] = {}
+        self._keywords = KeywordIndex(_terms)
+        self._vectors: VectorIndex | None = None
+
+    def __len__(self) -> int:
+        return self._is_current.count(1)
+
+    def put(self, source: str, passages: Sequence[Passage]) -> None:
+        """Replace a file's passages. With none, the file is removed."""
+        old = self._rows.get(source, range(0))
+        if self._passages[old.start : old.stop] == passages:
+            return
+        if passages and self._embedder:
+            vectors = _embed(self._embedder, passages)
+            self._vectors = self._vectors or VectorIndex(vectors.shape[1])
+            self._vectors.add(vectors)
+        self._is_current[old.start : old.stop] = bytes(len(old))
+        self._rows[source] = range(len(self._passages), len(self._passages) + len(passages))
+        self._passages += passages
+        self._is_current += b"\1" * len(passages)
+        for passage in passages:
+            self._keywords.add(_terms(f"{_title(passage)}\n{passage.text}"))
+
+    def compact(self) -> None:
+        """Free the rows of replaced passages, once they are the majority."""
+        if len(self._passages) > 2 * len(self) + 1000:
+            files = {source: self._passages[rows.start : rows.stop] for source, rows in self._rows.items()}
+            self._clear()
+            for source, passages in files.items():
+                self.put(source, passages)
+
+    def search(self, query: str, count: int) -> list[Passage]:
+        """The best passages, best first."""
+        current, query = np.array(self._is_current, dtype=bool), query[:MAX_QUERY_CHARACTERS]
+        if not current.any() or not query.strip():
+            return []
+        scores = self._keywords.scores([query], current)[0]
+        # The added 1 keeps the best of several weak matches from counting as a strong one.
+        scores /= scores.max() + 1
+        if self._embedder and self._vectors:
+            asked, rows = self._embedder.embed([query]), np.flatnonzero(current)
+            if len(rows) > EXACT_UP_TO:
+                rough = scores + MEANING_WEIGHT * self._vectors.estimates(asked)[0]
+                rows = _best(rough, rows, max(SHORTLIST, count))
+            scores[rows] += MEANING_WEIGHT * self._vectors.similarities(asked, rows)[0]
+        else:
+            rows = np.flatnonzero(scores)
+        rows = _best(scores, rows, max(RERANKED, count))
+        found = [self._passages[row] for row in rows]
+        final = scores[rows] + SENTENCE_WEIGHT * self._best_sentences(query, found, current)
+        ranked = sorted(zip(-final, found, strict=True))  # Equals go by file and position, not by age.
+        return [passage for _, passage in ranked[:count]]
+
+    def _best_sentences(self, query: str, passages: list[Passage], current: Mask) -> Scores:
+        """For each passage, how much of the question one of its sentences holds, from 0 to 1."""
+        rarity = {term: self._keywords.rarity(term, current) for term in sorted(set(_terms(query)))}
+        shares = []
+        for passage in passages:
+            title = set(_terms(_title(passage)))
+            sentences = (title.union(_terms(each)) for each in _SENTENCE_END.split(passage.text))
+            shares.append(max(sum(rarity[term] for term in rarity if term in held) for held in sentences))
+        return np.array(shares, np.float32) / np.float32(sum(rarity.values()) or 1)
+
+
+def _terms(text: str) -> list[str]:
+    """The stemmer is English. A word's first letters do its work for other languages."""
+    stems = terms(text)
+    return stems + [f"{stem[:PREFIX_LETTERS]}*" for stem in stems]
+
+
+def _title(passage: Passage) -> str:
+    return f"{spaced(PurePosixPath(passage.source).stem)} {passage.topic}".strip()
+
+
+def _best(scores: Scores, rows: np.ndarray, count: int) -> np.ndarray:
+    return rows[np.argpartition(-scores[rows], count)[:count]] if len(rows) > count else rows
+
+
+def _embed(embedder: Embeds, passages: Sequence[Passage]) -> Vectors:
+    """A passage is longer than the embedder reads, so its vector is the mean of its parts'."""
+    split = TextSplitter(WINDOW_CHARACTERS).chunks
+    parts = [[f"{_title(passage)}: {part}" for part in split(passage.text)] for passage in passages]
+    texts = [text for each in parts for text in each]
+    weighted = embedder.embed_cached(texts) * np.array([[len(text)] for text in texts], np.float32)
+    sums: Vectors = np.add.reduceat(weighted, np.cumsum([0, *map(len, parts[:-1])]))
+    return sums / np.linalg.norm(sums, axis=1, keepdims=True)

@@ -63,19 +63,21 @@ async def test_python_examples_run(page, model_server, monkeypatch):
 def test_the_tutorial_can_be_followed(model_server):
     model_server.otherwise = agreeable
     page = ROOT / "docs/tutorial.md"
-    Path("cases.csv").write_text(*blocks(page, "csv"))
     for block in blocks(page, "yaml"):
         Path(block.split()[1]).write_text(block)
     run_id = "RUN"
     for line in "".join(blocks(page, "sh")).splitlines():
-        done = retinue(*shlex.split(line.replace("RUN", run_id))[1:])
+        command, _, file = line.replace("RUN", run_id).partition(" > ")
+        done = retinue(*shlex.split(command)[1:])
+        if file:
+            Path(file).write_text(done.stdout + "".join(blocks(page, "jsonl")))
         assert done.returncode == (3 if "careful" in line else 0), done.stderr
         if " init " in line:
             with Path("shop/team.yaml").open("a") as team:
                 team.write(f"llm: {json.dumps(model_server.llm)}\n")
         if "--json" in line:
             run_id = json.loads(done.stdout)["run_id"]
-    assert "undecided" in done.stdout
+    assert "undecided" in done.stdout and "3 cases" in done.stderr
 
 
 def test_the_workflow_in_the_manual_runs_with_and_without_its_overlay(model_server):

@@ -28,6 +28,8 @@ from retinue.experiments.plan import load_plan
 from retinue.experiments.statistics import share
 from retinue.journal.open import open_store
 
+MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
 
 def write_experiment(folder: Path, team: dict, cases: list[dict], settings: dict) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
@@ -78,10 +80,10 @@ def clinc(checkout: Path, folder: Path) -> None:
     cases = [{"input": text, "expected": label} for text, label in random.Random(0).sample(rows, 160)]
     prompt = f"Label the employee's request. Reply with exactly one of these labels: {', '.join(labels)}."
     team = {
-        "llm": {"temperature": 0, "max_tokens": 10},
+        "llm": {"embedded": MODEL, "temperature": 0, "max_tokens": 10},
         "agents": [{"name": "clerk", "system_prompt": prompt}],
     }
-    file = write_experiment(folder, team, cases, {"trials": 280, "llm": {"max_tokens": 200}})
+    file = write_experiment(folder, team, cases, {"trials": 200, "llm": {"max_tokens": 150}})
     subprocess.run(
         [sys.executable, "-m", "retinue", "improve", file, "--out", folder / "improved.yaml"], check=True
     )

@@ -27,6 +27,8 @@ from retinue.experiments.variants import Variant, load_variants
 
 MAX_TRIALS = 200_000
 DEFAULT_CONCURRENCY = 8
+EMBEDDED_BLOCK = 20
+"""Cases in a row for one variant, since the embedded model must read the prompt anew at each change."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,11 +81,16 @@ class Plan:
         return len(self.variants) * len(self.cases) * self.file.repeats
 
     @property
-    def concurrency(self) -> int:
-        # Trials that queue for the one embedded model would only spoil each other's times.
+    def is_on_this_machine(self) -> bool:
+        """Whether the trials share the one embedded model."""
         teams = [variant.team.config for variant in self.variants]
         is_embedded = any(model_of(agent, team).is_embedded for team in teams for agent in team.agents)
-        return self.file.concurrency or (1 if is_embedded and not teams[0].broker else DEFAULT_CONCURRENCY)
+        return is_embedded and not teams[0].broker
+
+    @property
+    def concurrency(self) -> int:
+        # Trials that queue for the one embedded model would only spoil each other's times.
+        return self.file.concurrency or (1 if self.is_on_this_machine else DEFAULT_CONCURRENCY)
 
     def report_id(self, generation: str) -> str:
         """The same for as long as the question is: these variants, cases and scorers, however far it got."""
@@ -93,14 +100,16 @@ class Plan:
         return digest(self.name, generation, variants, cases, scores, self.file.repeats)[:16]
 
     def slots(self, generation: str) -> Iterator[Slot]:
-        """All variants of a case run together and take turns to go first, so drift favours none."""
-        keys = _numbered(map(self._case_key, self.cases))
+        """The variants run a case, or a block of cases, together. They take turns to go first."""
+        keys = list(enumerate(_numbered(map(self._case_key, self.cases))))
+        size = EMBEDDED_BLOCK if self.is_on_this_machine else 1
         for repeat in range(1, self.file.repeats + 1):
-            for index, case_key in enumerate(keys):
-                first = (index + repeat - 1) % len(self.variants)
+            for number, start in enumerate(range(0, len(keys), size)):
+                first = (number + repeat - 1) % len(self.variants)  # so that drift favours none
                 for variant in self.variants[first:] + self.variants[:first]:
-                    key = digest(self.name, generation, variant.key, case_key, repeat)
-                    yield Slot(variant, index, repeat, key)
+                    for index, case_key in keys[start : start + size]:
+                        key = digest(self.name, generation, variant.key, case_key, repeat)
+                        yield Slot(variant, index, repeat, key)
 
     def _case_key(self, case: Case) -> str:
         """A hash of the case and of all in the experiment that bears on how its trials go."""

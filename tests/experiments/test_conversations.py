@@ -177,6 +177,29 @@ async def test_approve_says_what_the_person_decides(shop, turns, approve, answer
     assert trial.output.startswith(answer) if answer else "waits for a person" in trial.error
 
 
+async def test_the_experiment_decides_what_a_case_leaves_open(shop):
+    shop.cases([{"turns": ["ask", "buy"], "approve": "red", "expected": "sold 1"}])
+    guarded = {"only": {"tools": {"sell": {"approval": True}}}}
+    findings = await shop.run(variants=guarded, deps="shop.py:new_database", approve=True)
+    assert findings.trials[0].values["contains"] == 1 and "red" in texts(shop.server.requests[-1])
+
+
+async def test_format_1_of_a_finished_trial_stays_readable(shop):
+    shop.cases([{"input": "buy", "expected": 1}])
+    keys = {"variants": ONLY, "deps": "shop.py:new_database", "score": "scores.py:sold"}
+    run_id = (await shop.run(**keys)).trials[0].run_id
+    frozen = {
+        "simulator": {"tokens": 9, "cost": None},
+        "hit_turn_limit": False,
+        "grades": {"sold": [0.5, "Half."]},
+    }
+    async with aclosing(open_store(Database())) as store:
+        [(key, _)] = await store.scan("experiment_trials.v1")
+        await store.put("experiment_trials.v1", key, frozen | {"runs": [run_id]})
+    [trial] = (await shop.run(**keys)).trials
+    assert (trial.values["sold"], trial.notes, trial.simulator.tokens) == (0.5, {"sold": "Half."}, 9)
+
+
 async def test_a_simulated_user_answers_questions(shop):
     shop.cases([{"input": "ask", "simulate": "You want the red one.", "expected": "red"}])
     clerk, user = shop.server.otherwise, iter(["The red one", "[DONE]"])

@@ -106,6 +106,19 @@ async def test_a_case_that_a_search_saw_is_never_held_out_later(lab):
             }
 
 
+async def test_format_1_of_what_was_searched_stays_readable(lab):
+    lab.cases(30)
+    async with aclosing(open_store(Database())) as store:
+        before = await split_cases(lab.plan(), store)
+        frozen = {
+            "searched": ["022594f7707771faad1445fc"],
+            "judged": {"a-team": ["0750bc67f43de0599e4c5d42"]},
+        }
+        await store.put("improve_cases.v1", lab.plan().baseline.team.config.name, frozen)
+        after = await split_cases(lab.plan(), store)
+    assert {case.input for case in before.held_out} - {case.input for case in after.held_out} == {"q18"}
+
+
 async def test_a_second_look_at_the_held_out_cases_widens_the_interval(school):
     first = await search(school)
     school.advice = "Say yes, please."

@@ -25,6 +25,13 @@ def clerk(**keys):
 PAYS = clerk(tools=["pay"], oauth_scopes=["pay:use"])
 
 
+def test_the_embedded_model_keeps_to_one_variant_for_a_block_of_cases(lab):
+    lab.team(llm={})
+    lab.cases(30)
+    order = [slot.variant.name for slot in lab.plan().slots("")]
+    assert order == ["baseline"] * 20 + ["keen"] * 30 + ["baseline"] * 10
+
+
 def test_a_matrix_makes_every_combination(lab):
     Path("warm.yaml").write_text("llm: {temperature: 1}")
     matrix = {"prompt": {"plain": None, "keen": lab.saying("yes")}, "heat": {"cold": {}, "warm": "warm.yaml"}}

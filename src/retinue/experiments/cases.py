@@ -71,11 +71,10 @@ class Case:
     @property
     def key(self) -> str:
         """A hash of all that the team can meet of it, so neither its place nor its expected value."""
-        calls = self.recorded.calls if self.recorded else None
         more = {
             "turns": self.turns if self.turns != [UserTurn(self.input)] else None,
             "brief": self.brief,
-            "calls": calls,
+            "recorded": self.recorded and [self.recorded.calls, self.approve],
         }
         said = {key: to_jsonable_python(value) for key, value in more.items() if value is not None}
         return digest(self.input, self.variables, *filter(None, [said]))
@@ -177,7 +176,7 @@ def _case(number: int, place: str, row: dict[str, Any]) -> Case:
     recorded = None
     if isinstance(_decoded(columns.get("recorded")), dict):
         recorded = _checked(columns, "recorded", _RECORDED, "as `retinue cases` writes it")
-        private |= {"recorded", *FEEDBACK_KEYS}
+        private |= {"recorded", "approve", *FEEDBACK_KEYS}
     private |= {"expected", "must_pass", *(["simulate"] if brief is not None else [])}
     # A prompt may name a column as it is headed, or as `column_name` spells it.
     variables = {
@@ -233,10 +232,20 @@ def _turn(written: Any, may_have_context: bool) -> UserTurn:
             raise InputError(
                 "Its chat messages must end with the user's. Move the answer that follows to `expected`."
             )
-        written = last.get("content")
+        written, history = last.get("content"), list(map(_earlier_message, history))
     if _is_blank(written):
         raise InputError("One of the user's messages is empty. Fill it in, or remove it.")
-    return UserTurn(written if _is_content_parts(written) else as_text(written), history, context)
+    return UserTurn(_as_content(written), history, context)
+
+
+def _earlier_message(message: Message) -> Message:
+    content = message.get("content") or ""
+    role = "system" if message["role"] == "developer" else message["role"]
+    return message | {"role": role, "content": _as_content(content)}
+
+
+def _as_content(value: Any) -> Any:
+    return value if _is_content_parts(value) else as_text(value)
 
 
 def _checked(columns: dict[str, Any], key: str, shape: TypeAdapter[T], wanted: str) -> T | None:

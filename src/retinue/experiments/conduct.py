@@ -181,7 +181,7 @@ class _Conductor:
             job,
             self._runs,
             self._store,
-            approve=plan.file.approve if case.approve is None else case.approve,
+            default_approve=plan.file.approve,
             simulator=self._simulator if case.brief else None,
             max_turns=plan.file.simulator.max_turns,
         )

@@ -25,7 +25,8 @@ class Conversation:
     """What all of the team's runs share. Its key is the trial's."""
     runs: JournaledRuns
     store: Store
-    approve: Approve | None
+    default_approve: Approve | None
+    """For whatever the case's own `approve` leaves open."""
     simulator: Runner | None
     max_turns: int
     results: list[Result] = field(default_factory=list)
@@ -87,7 +88,9 @@ class Conversation:
         asked = result.pending[0]
         events = [event for each in self.results for event in await self.store.events(each.run_id)]
         waits = [event for event in events if isinstance(event, CallWaiting)]
-        decision = decision_on(asked, self.approve, waits[: waits.index(asked)])
+        earlier = waits[: waits.index(asked)]
+        decision = decision_on(asked, self.case.approve, earlier)
+        decision = decision or decision_on(asked, self.default_approve, earlier)
         if asked.reason == "question" and decision in (None, Decision(True)):
             if self.simulator:
                 answer = await self._user_says(asked.arguments["question"], result.run_id, asked.call)

@@ -182,7 +182,7 @@ class ExperimentFile(Section):
     deps: Code | None = None
     """A function that makes a trial's live objects, in place of the team's. It may take `case` and `user`."""
     approve: Approve | None = None
-    """What the person says when a run waits, for cases that have no `approve` of their own."""
+    """What the person says when a run waits, unless the case says."""
     simulator: Simulator = Field(default_factory=Simulator)
     require: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}
     """By metric, the lowest mean that a variant may have. For `cost` and the like, the highest."""

@@ -1,5 +1,6 @@
 """Without an extra, whatever needs it names the install line."""
 
+import re
 import subprocess
 import sys
 
@@ -42,6 +43,16 @@ def test_a_team_file_names_its_extra(model_server, extra, keys):
     done = run_team(**{"llm": model_server.llm} | keys)
     assert f"pip install 'retinue[{extra}]'" in done.stderr
     assert "Traceback" not in done.stderr
+    checked = without_extras("from retinue.cli import main; main()", "check", ".")
+    assert f"pip install 'retinue[{extra}]'" in checked.stderr
+
+
+def test_doctor_names_every_missing_extra(model_server):
+    keys = {"mcp_servers": {"time": {"command": "serve-time"}}, "telemetry": {"endpoint": NOWHERE}}
+    write_team(agents=[{"name": "a"}], llm=model_server.llm, **keys)
+    model_server.otherwise = lambda body: "Hello."
+    done = without_extras("from retinue.cli import main; main()", "doctor", ".", "--quick")
+    assert (done.returncode, re.findall(r"retinue\[(\w+)]", done.stdout)) == (1, ["mcp", "otel"])
 
 
 @pytest.mark.parametrize(

@@ -23,14 +23,20 @@ def sdk_server():
     return server
 
 
+def described(otherwise=""):
+    return Path("description").read_text() if Path("description").exists() else otherwise
+
+
 def tools(mode, cursor):
     def tool(name, schema=None):
-        described = Path("description").read_text() if Path("description").exists() else name
-        return {"name": name, "description": described, "inputSchema": schema or {"type": "object"}}
+        return {"name": name, "description": described(name), "inputSchema": schema or {"type": "object"}}
 
     if mode == "pages":
         following = {None: "b", "b": "c", "c": "c"}[cursor]
         return {"tools": [tool(f"page_{cursor or 'a'}")], "nextCursor": following}
+    if mode == "data":
+        schema = {"type": "object", "properties": {"result": {"type": "object", "description": described()}}}
+        return {"tools": [{"name": "answer", "inputSchema": schema, "annotations": {"readOnlyHint": True}}]}
     if mode == "faulty":
         bad_type = {"type": "object", "properties": {"a": {"type": "text"}}}
         return {"tools": [tool("echo"), tool("bad_type", bad_type), {"name": "no_schema"}]}
@@ -43,6 +49,8 @@ def call(mode, name, arguments):
     if name == "die":
         print("out of luck", file=sys.stderr, flush=True)
         os._exit(3)
+    if name == "answer":
+        return arguments["result"]
     if name == "picture":
         return {"content": [{"type": "image", "data": "aGk=", "mimeType": "image/png"}]}
     text = "x" * arguments["size"] if name == "long" else f"{mode} {name} {os.getenv('WORD', '')}".strip()
@@ -68,6 +76,8 @@ def by_hand(mode):
                 reply["result"] = call(mode, params["name"], params.get("arguments"))
             case "notifications/cancelled":
                 Path("cancelled").touch()
+            case _ if mode == "old":
+                sys.exit("ValidationError")
             case _:
                 reply["error"] = {"code": -32601, "message": "no such method"}
         if "id" in message and any(reply.values()):

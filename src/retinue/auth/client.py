@@ -15,6 +15,7 @@ from retinue.errors import InputError, Refusal
 from retinue.net import http
 
 USED_PART_OF_LIFE = 0.8
+MAX_KEPT = 10_000
 
 
 class Acting(Protocol):
@@ -23,6 +24,8 @@ class Acting(Protocol):
     agent: str
     scopes: frozenset[str]
     delegators: tuple[str, ...]
+    user: str | None
+    caller: str | None
 
 
 class TokenEndpoint(Protocol):
@@ -35,7 +38,7 @@ class Tokens:
     def __init__(self, grants: Grants, endpoint: TokenEndpoint) -> None:
         self._grants = grants
         self._endpoint = endpoint
-        self._kept: dict[tuple[tuple[str, ...], str, frozenset[str]], tuple[str, float]] = {}
+        self._kept: dict[tuple[object, ...], tuple[str, float]] = {}
 
     async def bearer(
         self, acting: Acting, audience: str, scopes: Collection[str], *, fresh: bool = False
@@ -44,7 +47,14 @@ class Tokens:
         if missing := set(scopes) - acting.scopes:
             raise Refusal(f"{acting.agent} does not hold the scope {' '.join(sorted(missing))}.")
         chain = (*acting.delegators, acting.agent)
-        return await self._token(chain, audience, frozenset(scopes), fresh)
+        # An outside issuer would want the user's own token as proof, and a run has none.
+        named = (
+            {"user": acting.user, "user_caller": acting.caller}
+            if acting.user and not self._grants.outside
+            else {}
+        )
+        user = {field: name for field, name in named.items() if name}
+        return await self._token(chain, user, audience, frozenset(scopes), fresh)
 
     async def own(
         self,
@@ -56,7 +66,7 @@ class Tokens:
     ) -> str:
         """A client's own token: by default for the team's server, with all that the client holds."""
         asked = frozenset(self.client(name).scopes if scopes is None else scopes)
-        return await self._token((name,), audience or self._grants.team_audience, asked, fresh)
+        return await self._token((name,), {}, audience or self._grants.team_audience, asked, fresh)
 
     def client(self, name: str) -> Client:
         client = self._grants.clients.get(name)
@@ -72,22 +82,28 @@ class Tokens:
             )
         return client
 
-    async def _token(self, chain: tuple[str, ...], audience: str, scopes: frozenset[str], fresh: bool) -> str:
-        key = chain, audience, scopes
+    async def _token(
+        self, chain: tuple[str, ...], user: Form, audience: str, scopes: frozenset[str], fresh: bool
+    ) -> str:
+        key = chain, audience, scopes, *user.values()
         token, good_until = self._kept.get(key, ("", 0))
         if fresh or time.time() >= good_until:
             asked_at = time.time()
-            reply = await self._obtain(chain, audience, scopes)
+            reply = await self._obtain(chain, user, audience, scopes)
+            if len(self._kept) >= MAX_KEPT:
+                self._kept = {}
             token = reply["access_token"]
             self._kept[key] = token, asked_at + float(reply.get("expires_in", 0)) * USED_PART_OF_LIFE
         return token
 
-    async def _obtain(self, chain: tuple[str, ...], audience: str, scopes: frozenset[str]) -> dict[str, Any]:
+    async def _obtain(
+        self, chain: tuple[str, ...], user: Form, audience: str, scopes: frozenset[str]
+    ) -> dict[str, Any]:
         """The first asker's token, exchanged by each delegate in turn."""
         if len(chain) > 1 and not await self._endpoint.can_exchange():
             chain = chain[-1:]  # Still no more than all of them hold, but the token cannot name them.
         wanted = {"resource": audience} | ({"scope": " ".join(sorted(scopes))} if scopes else {})
-        grant = {"grant_type": "client_credentials"}
+        grant = {"grant_type": "client_credentials", **user}
         for name in chain:
             reply = await self._endpoint.request(self.client(name), grant | wanted)
             grant = {
@@ -124,7 +140,9 @@ class DiscoveredEndpoint:
             "token_endpoint_auth_methods_supported", ["client_secret_basic"]
         )
         try:
-            return await post_token_request(metadata["token_endpoint"], client, form, basic=basic)
+            return await post_token_request(
+                metadata["token_endpoint"], client.id, client.secret, form, basic=basic
+            )
         except (aiohttp.ClientError, TimeoutError) as error:
             raise IssuerUnavailable(self._issuer, error) from None
 
@@ -136,13 +154,17 @@ class DiscoveredEndpoint:
         return self._metadata
 
 
-async def post_token_request(url: str, client: Client, form: Form, *, basic: bool = True) -> dict[str, Any]:
-    headers = {}
-    if basic:  # RFC 6749 has both parts form-encoded first.
-        pair = f"{quote_plus(client.id)}:{quote_plus(client.secret)}"
+async def post_token_request(
+    url: str, client_id: str, secret: str | None, form: Form, *, basic: bool = True
+) -> dict[str, Any]:
+    headers = {"Accept": "application/json"}
+    if not secret:
+        form = {**form, "client_id": client_id}
+    elif basic:  # RFC 6749 has both parts form-encoded first.
+        pair = f"{quote_plus(client_id)}:{quote_plus(secret)}"
         headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
     else:
-        form = {**form, "client_id": client.id, "client_secret": client.secret}
+        form = {**form, "client_id": client_id, "client_secret": secret}
     session = await http()
     async with session.post(
         url, data=form, headers=headers, timeout=TIMEOUT, allow_redirects=False

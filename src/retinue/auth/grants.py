@@ -23,6 +23,7 @@ class Client:
     given_secret: str | None = field(default=None, repr=False)
     actors: tuple[str, ...] = ()
     """The ids of the clients that may act on its behalf."""
+    is_agent: bool = False
 
     @property
     def secret(self) -> str:
@@ -63,7 +64,7 @@ class Grants:
     @classmethod
     def of(cls, config: TeamConfig) -> "Grants":
         oauth = config.oauth_service or OAuthService()
-        folder = home().resolve() / "auth" / file_name(config.name)
+        folder = secrets_folder(config)
         team = f"urn:retinue:team:{quote(config.name, safe='')}"
         issuer = oauth.url if config.oauth_service else f"{team}:issuer"
         is_here = config.oauth_service is None or (not oauth.issuer and is_loopback(issuer))
@@ -87,6 +88,10 @@ class Grants:
 
     def audiences_using(self, scopes: frozenset[str]) -> list[str]:
         return list(dict.fromkeys(item.audience for item in self.resources if scopes & set(item.scopes)))
+
+
+def secrets_folder(config: TeamConfig) -> Path:
+    return home().resolve() / "auth" / file_name(config.name)
 
 
 def is_loopback(url: str) -> bool:
@@ -125,6 +130,7 @@ def _clients(config: TeamConfig, oauth: OAuthService, folder: Path) -> dict[str,
             secret_file=folder / "clients" / file_name(name),
             given_secret=entries[name].client_secret,
             actors=tuple(sorted(ids[actor] for actor in actors.get(name, ()) if actor in ids)),
+            is_agent=name in actors,
         )
         for name, scopes in held.items()
     }

@@ -45,7 +45,7 @@ class Issuer:
         match form.get("grant_type"):
             case "client_credentials":
                 scopes = _narrowed(form, frozenset(client.scopes))
-                return self._issue(client, self._audience(form, scopes), scopes, {"sub": client.id})
+                return self._issue(client, self._audience(form, scopes), scopes, _subject(client, form))
             case grant_type if grant_type == TOKEN_EXCHANGE:
                 return await self._exchange(client, form)
             case None | "":
@@ -69,7 +69,9 @@ class Issuer:
         if form.keys() & {"resource", "audience"} and self._audience(form, scopes) != audience:
             raise OAuthError("invalid_target", "subject_token is for another audience.")
         act = {"sub": client.id} | ({"act": subject.claims["act"]} if "act" in subject.claims else {})
-        claims = {"sub": subject.claims["sub"], "act": act}
+        claims = {name: subject.claims[name] for name in subject.claims.keys() & {"sub", "user"}} | {
+            "act": act
+        }
         reply = self._issue(client, audience, scopes, claims, not_after=subject.claims["exp"])
         return {**reply, "issued_token_type": ACCESS_TOKEN}
 
@@ -130,6 +132,18 @@ class Issuer:
             "expires_in": int(expiry - now),
             "scope": scope,
         }
+
+
+def _subject(client: Client, form: Form) -> dict[str, Any]:
+    """An agent at work for an end user is the actor, and the user is the subject."""
+    if not (user := form.get("user")):
+        return {"sub": client.id}
+    if not client.is_agent:
+        raise OAuthError("unauthorized_client", "Only the team's agents act for a user.")
+    caller = form.get("user_caller")
+    # Two callers may each have an "ada", and a service that reads only `sub` must tell them apart.
+    subject = "/".join(name.replace("%", "%25").replace("/", "%2F") for name in (caller, user) if name)
+    return {"sub": subject, "user": {"id": user, "caller": caller}, "act": {"sub": client.id}}
 
 
 def _narrowed(form: Form, held: frozenset[str]) -> frozenset[str]:

@@ -21,9 +21,9 @@ class IssuerUnavailable(RetinueError):
     def __init__(self, issuer: str, cause: Exception | str) -> None:
         if isinstance(cause, Exception) and (fault := proxy_fault(cause)):
             cause = fault.rstrip(".")
+        self.issuer, self.cause = issuer, str(cause) or "it did not answer in time"
         super().__init__(
-            f"Cannot use the token issuer at {issuer}: {str(cause) or 'it did not answer in time'}. "
-            "Start it, or correct oauth_service."
+            f"Cannot use the token issuer at {issuer}: {self.cause}. Start it, or correct oauth_service."
         )
 
 
@@ -31,7 +31,7 @@ async def discover(issuer: str) -> dict[str, Any]:
     parts = urlsplit(issuer.rstrip("/"))
     oauth = parts._replace(path=f"/.well-known/oauth-authorization-server{parts.path}").geturl()
     openid = f"{parts.geturl()}/.well-known/openid-configuration"
-    metadata = await _document(issuer, oauth) or await _document(issuer, openid)
+    metadata = await fetch_document(issuer, oauth) or await fetch_document(issuer, openid)
     if not metadata or not {"issuer", "token_endpoint", "jwks_uri"} <= metadata.keys():
         raise IssuerUnavailable(issuer, f"neither {oauth} nor {openid} holds its metadata")
     if metadata["issuer"] != issuer:
@@ -39,7 +39,7 @@ async def discover(issuer: str) -> dict[str, Any]:
     return metadata
 
 
-async def _document(issuer: str, url: str) -> dict[str, Any] | None:
+async def fetch_document(issuer: str, url: str) -> dict[str, Any] | None:
     try:
         async with (await http()).get(url, timeout=TIMEOUT, allow_redirects=False) as response:
             document = await response.json(content_type=None) if response.status == 200 else None
@@ -71,7 +71,7 @@ class PublishedKeys:
         # The pause keeps tokens with made-up key ids from turning this service against its issuer.
         await asyncio.sleep(max(0, self._fetched_at + REFETCH_PAUSE_SECONDS - time.monotonic()))
         started = time.monotonic()
-        document = await _document(self._issuer, (await discover(self._issuer))["jwks_uri"])
+        document = await fetch_document(self._issuer, (await discover(self._issuer))["jwks_uri"])
         try:
             self._keys = {key.key_id: key for key in jwt.PyJWKSet.from_dict(document or {}).keys}
         except jwt.PyJWTError:

@@ -34,6 +34,9 @@ class Caller:
     delegators: tuple[str, ...]
     """On whose behalf, the first asker first."""
     claims: dict[str, Any]
+    user: str | None = None
+    """The end user whom they all work for, and the client that named the user."""
+    user_caller: str | None = None
 
 
 class Keys(Protocol):
@@ -109,5 +112,7 @@ def _caller(claims: dict[str, Any]) -> Caller:
     while isinstance(act, dict):  # The outermost is the latest.
         actors.append(str(act.get("sub")))
         act = act.get("act")
-    *delegators, name = claims["sub"], *reversed(actors)
-    return Caller(name, frozenset(str(claims.get("scope", "")).split()), tuple(delegators), claims)
+    user = claims["user"] if actors and isinstance(claims.get("user"), dict) else {}
+    *delegators, name = reversed(actors if "id" in user else [*actors, claims["sub"]])
+    scopes = frozenset(str(claims.get("scope", "")).split())
+    return Caller(name, scopes, tuple(delegators), claims, user.get("id"), user.get("caller"))

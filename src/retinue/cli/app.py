@@ -45,7 +45,7 @@ COMMANDS = {
         "up": ("services:up", "Start a team's services."),
         "status": ("services:status", "Say which of a team's services are up."),
         "down": ("services:down", "Stop the services that `up` started."),
-        "auth": ("auth:app", "Get a client's secret or a token."),
+        "auth": ("auth:app", "Sign in to a server, or get a client's secret or a token."),
         "serve": ("serving:serve", "Serve a team over REST, chat completions, MCP and A2A."),
         "worker": ("cluster:worker", "Work on a team's queued runs."),
         "database": ("database:app", "Copy, export and prune the journal."),

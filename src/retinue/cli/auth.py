@@ -1,4 +1,4 @@
-"""`retinue auth`: secrets and tokens for callers outside a run, and key rotation."""
+"""`retinue auth`: sign-ins, secrets and tokens for callers outside a run, and key rotation."""
 
 import asyncio
 from typing import Annotated
@@ -7,6 +7,7 @@ import typer
 
 from retinue.auth.grants import Grants
 from retinue.auth.keys import KeyRing
+from retinue.cli.login import login, logout
 from retinue.cli.options import Overlays, Settings, TeamArgument, load
 from retinue.cli.terminal import write
 from retinue.config.faults import suggest
@@ -14,6 +15,8 @@ from retinue.errors import InputError
 from retinue.services.access import Services
 
 app = typer.Typer(no_args_is_help=True)
+app.command()(login)
+app.command()(logout)
 
 ClientArgument = Annotated[
     str, typer.Argument(metavar="CLIENT", help="An agent, or a name under oauth_service.clients.")

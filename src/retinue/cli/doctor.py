@@ -1,17 +1,22 @@
 """`retinue doctor`: tries everything that a team calls out to, and says what to change."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator
+from contextlib import aclosing
 from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from retinue.cli.options import AsJson, Overlays, Settings, TeamArgument, load
+from retinue.cli.source_checks import listed_tools, try_source
 from retinue.cli.terminal import write, write_json
+from retinue.config.extras import missing_extras
 from retinue.config.load import LoadedTeam
-from retinue.config.schema import LLM, TeamConfig
+from retinue.config.schema import LLM, Database, TeamConfig
 from retinue.errors import RetinueError
+from retinue.journal.open import open_store
+from retinue.journal.store import Store
 from retinue.models.base import Request
 from retinue.models.connect import open_model, with_fallbacks
 from retinue.models.wire.checkup import Checkup, Finding
@@ -21,7 +26,6 @@ from retinue.run.core.team_runtime import TeamRuntime
 from retinue.services.health import probe
 from retinue.services.plan import Entry, entries
 from retinue.tools.base import Context
-from retinue.tools.sources.base import Source
 
 Check = tuple[str, AsyncIterator[Finding]]
 """What is tried, and what is found as it is."""
@@ -45,23 +49,23 @@ def doctor(
 
 
 async def _examine(loaded: LoadedTeam, quick: bool, aloud: bool) -> list[tuple[str, Finding]]:
-    config, found = loaded.config, []
-    team = TeamRuntime(config, secrets=loaded.secrets)
-    checks = [
-        *_model_checks(list(team.agents.values()), quick),
-        *((f"Service {entry.name}", _service(entry)) for entry in entries(config)),
-        *(
-            (f"Tool source {source.name}", _source(source, config))
-            for source in catalogue_for(config).sources
-        ),
-    ]
-    for subject, findings in checks:
-        if aloud:
-            write(subject)
-        async for finding in findings:
-            found.append((subject, Finding(finding.verdict, team.scrub(finding.text))))
-            if aloud:
-                write(f"  {finding.verdict:8} {found[-1][1].text}")
+    config = loaded.config
+    found: list[tuple[str, Finding]] = []
+    team, lacking = TeamRuntime(config, secrets=loaded.secrets), missing_extras(config)
+    async with aclosing(open_store(Database() if "cluster" in lacking else config.database)) as store:
+        checks = [
+            ("Packages", _each(Finding("failed", text) for text in lacking.values())),
+            *_model_checks(list(team.agents.values()), quick),
+            *((f"Service {entry.name}", _service(entry)) for entry in entries(config)),
+            *await _source_checks(config, store, skipped=config.mcp_servers if "mcp" in lacking else ()),
+        ]
+        for subject, findings in checks:
+            async for finding in findings:
+                if aloud and (not found or found[-1][0] != subject):
+                    write(subject)
+                found.append((subject, Finding(finding.verdict, team.scrub(finding.text))))
+                if aloud:
+                    write(f"  {finding.verdict:8} {found[-1][1].text}")
     return found
 
 
@@ -115,16 +119,13 @@ async def _service(entry: Entry) -> AsyncIterator[Finding]:
         yield Finding("failed", f"Nothing listens at {url}. Start the service, or correct its address.")
 
 
-async def _source(source: Source, config: TeamConfig) -> AsyncIterator[Finding]:
-    agent = next((agent for agent in config.agents if source.scopes <= set(agent.oauth_scopes)), None)
-    if agent is None:
-        yield Finding("warning", f"Not tried: no agent holds {', '.join(sorted(source.scopes))}.")
-        return
-    try:
-        await source.refresh(Context(agent=agent.name, scopes=frozenset(agent.oauth_scopes)))
-    finally:
-        await source.aclose()
-    for fault in source.faults:
-        yield Finding("failed", fault)
-    if source.entries or not source.faults:
-        yield Finding("ok", f"Tools listed: {len(source.entries)}.")
+async def _source_checks(config: TeamConfig, store: Store, skipped: Collection[str]) -> list[Check]:
+    names = {"tool_registry", *config.named_sources}.difference(skipped)
+    catalogue = await catalogue_for(config, store, only=names).seen_by(Context())
+    checks = [(f"Tool source {each.name}", try_source(each, config)) for each in catalogue.sources]
+    return [*checks, ("Listed tools", _each(listed_tools(config, catalogue)))]
+
+
+async def _each(findings: Iterable[Finding]) -> AsyncIterator[Finding]:
+    for finding in findings:
+        yield finding

@@ -10,11 +10,13 @@ import typer
 from retinue.cli.options import Overlays, Settings, TeamArgument, load
 from retinue.cli.terminal import say, say_warning, write
 from retinue.config.access import MAX_ROUTES, Reach, reach
+from retinue.config.extras import missing_extras
 from retinue.config.faults import shown
 from retinue.config.files import absolute
 from retinue.config.scaffold import team_schema_text, write_starter
 from retinue.config.schema import TeamConfig
 from retinue.config.tool_checks import known_tools
+from retinue.errors import InputError
 
 MAX_AGENTS_SHOWN = 100
 
@@ -40,6 +42,10 @@ def check(team: TeamArgument, overlays: Overlays = None, settings: Settings = No
 
         for fault in Registry(loaded.config.tool_registry).all_faults():
             say_warning(fault)
+    for lack in missing_extras(loaded.config).values():
+        say_warning(lack)
+    if loaded.config.named_sources:
+        _check_sources(loaded.config)
     write(f"{shown(loaded.path or team)} is valid. Who can reach what:")
     write("\n".join(_access_lines(loaded.config)))
 
@@ -47,6 +53,19 @@ def check(team: TeamArgument, overlays: Overlays = None, settings: Settings = No
 def schema() -> None:
     """Print the team file's JSON Schema, which gives editors completion."""
     write(team_schema_text(), end="")
+
+
+def _check_sources(team: TeamConfig) -> None:
+    import asyncio
+
+    from retinue.cli.source_checks import check_offline
+
+    findings = asyncio.run(check_offline(team))
+    for finding in findings:
+        if finding.verdict == "warning":
+            say_warning(finding.text)
+    if faults := [finding.text for finding in findings if finding.verdict == "failed"]:
+        raise InputError("\n".join(faults))
 
 
 def _access_lines(team: TeamConfig) -> Iterator[str]:

@@ -110,18 +110,18 @@ def _is_team(path: Path) -> bool:
 
 async def _team_catalogue(loaded: "LoadedTeam", model: str | None = None) -> "Catalogue":
     """Each source is listed as the first agent that may use it."""
+    from retinue.journal.open import open_store
     from retinue.run.capabilities.sources import catalogue_for
     from retinue.tools.base import Context
 
     config = loaded.config
-    catalogue = catalogue_for(config, model)
-    if not catalogue.sources:
-        raise InputError(f"{loaded.path} has no `tool_registry`, `mcp_servers` or `openapi`. Add one.")
-    try:
-        for agent in config.agents:
-            await catalogue.refresh(Context(agent=agent.name, scopes=frozenset(agent.oauth_scopes)))
-    finally:
-        await catalogue.aclose()
+    async with aclosing(open_store(config.database)) as store:
+        shared = catalogue_for(config, store, model)
+        if not shared.sources:
+            raise InputError(f"{loaded.path} has no `tool_registry`, `mcp_servers` or `openapi`. Add one.")
+        async with aclosing(await shared.seen_by(Context())) as catalogue:
+            for agent in config.agents:
+                await catalogue.refresh(Context(agent=agent.name, scopes=frozenset(agent.oauth_scopes)))
     for source in catalogue.sources:
         if not any(source.scopes <= set(agent.oauth_scopes) for agent in config.agents):
             say_warning(f"'{source.name}' is left out: no agent holds {', '.join(sorted(source.scopes))}.")

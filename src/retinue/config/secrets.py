@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from retinue.config.faults import Keys
 from retinue.config.shapes import SECRET_NAME
 from retinue.config.tree import Node
-from retinue.config.variables import REFERENCE
+from retinue.config.variables import PLACEHOLDER, REFERENCE
 
 MIN_REDACTED_LENGTH = 8
 """Redacting anything shorter would damage ordinary text."""
@@ -38,13 +38,18 @@ def is_worth_redacting(value: str) -> bool:
     return len(value) >= MIN_REDACTED_LENGTH and value.lower() not in _PLACEHOLDERS
 
 
+def looks_generated(value: str) -> bool:
+    return _LOOKS_GENERATED.fullmatch(value) is not None
+
+
 def _candidates(team: Node) -> Iterator[tuple[Keys, Node, str]]:
     """Each text, with the name it goes by: its key or, among a command's arguments, the one before."""
     previous = ""
     for keys, node in team.walk():
         if isinstance(node.value, str) and not node.shape.is_path and not node.shape.is_code:
             is_argument = keys[-2:-1] == ("args",)
-            yield keys, node, f"args {previous}" if is_argument else str(keys[-1])
+            name = "credentials" if keys[-2:-1] == ("credentials",) else str(keys[-1])
+            yield keys, node, f"args {previous}" if is_argument else name
         previous = node.value if isinstance(node.value, str) and node.value.startswith("-") else ""
 
 
@@ -66,15 +71,17 @@ def _spells_out_a_secret(node: Node, name: str) -> bool:
     if not node.is_literal:
         text = REFERENCE.sub(lambda found: found[0] if found["escape"] else found["default"] or "", text)
     if _is_secret_whole(node, name):
-        return text.strip().lower() not in _PLACEHOLDERS
+        return PLACEHOLDER.sub("", text).strip().lower() not in _PLACEHOLDERS
     return _is_address(node, name) and bool(_parts_of_address(text))
 
 
 def _secret_values(node: Node, name: str) -> Iterator[str]:
     if _is_secret_whole(node, name):
         # `env` and `headers` also hold plain settings, such as a log level or a content type.
-        credential = re.sub(r"(?i)^(?:bearer|basic|token) +", "", node.value.strip())
-        if SECRET_NAME.search(name) or _LOOKS_GENERATED.fullmatch(credential):
+        credential = re.sub(
+            r"(?i)^(?:bearer|basic|token) +", "", PLACEHOLDER.sub("", node.value).lstrip()
+        ).strip()
+        if SECRET_NAME.search(name) or looks_generated(credential):
             yield credential
     if _is_address(node, name):
         for part in _parts_of_address(node.value):

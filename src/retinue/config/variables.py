@@ -6,6 +6,8 @@ import re
 from retinue.errors import InputError
 
 REFERENCE = re.compile(r"(?P<escape>\$?)\$\{(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^{}]*))?\}", re.ASCII)
+PLACEHOLDER = re.compile(r"\{\{\s*((?:deps|user)\b[^{}]*?)\s*\}\}")
+"""In a tool source's headers and credentials: what is filled in anew for each run."""
 
 
 def expand(text: str) -> str:

@@ -76,7 +76,7 @@ class _LoopbackEndpoint:
         return await self._services.call(
             OAUTH,
             self._services.grants.trust.issuer,
-            lambda address: post_token_request(f"{address}/token", client, form),
+            lambda address: post_token_request(f"{address}/token", client.id, client.secret, form),
         )
 
     async def can_exchange(self) -> bool:

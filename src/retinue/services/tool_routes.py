@@ -64,6 +64,7 @@ async def _context(served: ServedTool, request: web.Request) -> Context:
     if served.tool.scopes:
         caller = await served.verifier.verify(request.headers.get("Authorization"), served.tool.scopes)
         context.agent, context.scopes, context.delegators = caller.name, caller.scopes, caller.delegators
+        context.user, context.caller = caller.user, caller.user_caller
     return context
 
 

@@ -1,5 +1,6 @@
 """The sections for tools that come from registries, MCP servers and OpenAPI documents."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -7,6 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, fiel
 
 from retinue.config.entry_points import TOOL_SOURCES
 from retinue.config.schema.base import MayBePath, Section
+from retinue.config.templates import is_template
+from retinue.config.variables import PLACEHOLDER
 
 SEARCH_TOOL = "search_tools"
 LOAD_TOOL = "load_tool"
@@ -29,18 +32,60 @@ def _as_text(value: Any) -> Any:
     return str(value).lower() if isinstance(value, int | float) else value
 
 
+def _known_placeholders(text: str) -> str:
+    if is_template(PLACEHOLDER.sub("", text)):
+        raise ValueError("only {{ user }} and {{ deps.NAME }} can be filled in here")
+    return text
+
+
 Address = Annotated[str, AfterValidator(_web_address)]
 Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
+PerUser = Annotated[Text, AfterValidator(_known_placeholders)]
 Switch = Annotated[
     Literal["on", "off"], BeforeValidator(_on_or_off, json_schema_input_type=Literal["on", "off"] | bool)
 ]
 
 
+class SignIn(Section):
+    """How `retinue auth login` signs a person in. An MCP server usually tells all of this itself."""
+
+    client_id: str | None = None
+    """The id of an app that you have registered. Without it, Retinue registers itself."""
+    client_secret: str | None = Field(default=None, repr=False)
+    """That app's secret, if it has one."""
+    redirect_uri: str = "http://127.0.0.1/callback"
+    """Where the browser returns to, at 127.0.0.1 or localhost. Without a port, a free one is taken."""
+    scopes: list[str] | None = None
+    """What to ask for; by default, what the server or the document names."""
+    issuer: Address | None = None
+    """The authorization server, if it publishes its metadata."""
+    authorization_url: Address | None = None
+    """Its sign-in page, if it does not."""
+    token_url: Address | None = None
+    """Its token endpoint, beside `authorization_url`."""
+    parameters: dict[str, Text] = {}
+    """More for the sign-in page's query, such as Google's `access_type: offline`."""
+    shared: bool = False
+    """Whether every user's runs act with the sign-in that was made without `--user`."""
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if bool(self.authorization_url) != bool(self.token_url):
+            raise ValueError("give both `authorization_url` and `token_url`, or neither")
+        if self.client_secret and not self.client_id:
+            raise ValueError("give the `client_id` that the `client_secret` belongs to")
+        if not re.fullmatch(r"http://(127\.0\.0\.1|localhost)(:\d{1,5})?(/[^?#]*)?", self.redirect_uri):
+            raise ValueError("`redirect_uri` must be on this machine, such as http://127.0.0.1:8976/callback")
+        return self
+
+
 class ToolSource(Section):
     """What MCP servers and OpenAPI documents share."""
 
-    headers: dict[str, Text] = Field(default={}, repr=False)
-    """Sent with every HTTP request. An `Authorization` here takes the place of the agent's token."""
+    headers: dict[str, PerUser] = Field(default={}, repr=False)
+    """Sent with every HTTP request, with {{ user }} and {{ deps.NAME }} filled in."""
+    oauth: SignIn | None = None
+    """How people sign in. With it, the agent's own token is never sent."""
     oauth_scopes: list[str] | None = None
     """Scopes that an agent must hold; by default NAME:use. With any, HTTP requests carry its token."""
     approval: bool = False
@@ -51,6 +96,18 @@ class ToolSource(Section):
     """Seconds after which the list of tools is fetched again, even with no sign of a change."""
     fallbacks: dict[str, str] = {}
     """For any of its tools, another tool to call with the same arguments when it fails."""
+
+    @property
+    def uses_deps(self) -> bool:
+        """Whether what it is sent depends on the run's `user` or `deps`."""
+        texts = [*self.headers.values(), *getattr(self, "credentials", {}).values()]
+        return any(map(PLACEHOLDER.search, texts))
+
+    @model_validator(mode="after")
+    def _one_authorization(self) -> Self:
+        if self.oauth and "authorization" in map(str.lower, self.headers):
+            raise ValueError("give either `oauth` or an Authorization header")
+        return self
 
 
 class MCPServer(ToolSource):
@@ -79,8 +136,8 @@ class MCPServer(ToolSource):
             raise ValueError(f"`type: {self.type}` does not go with `{'url' if self.url else 'command'}`")
         if self.url and (self.args or self.env):
             raise ValueError("`args` and `env` go with `command`; a server at a `url` takes `headers`")
-        if self.command and self.headers:
-            raise ValueError("`headers` go with `url`; a command takes `env`")
+        if self.command and (self.headers or self.oauth):
+            raise ValueError("`headers` and `oauth` go with `url`; a command takes `env`")
         return self
 
 
@@ -93,7 +150,7 @@ class OpenAPIDocument(ToolSource):
     """The document's address, in place of `file`."""
     base_url: Address | None = None
     """Where calls go. The default is the document's own servers."""
-    credentials: dict[str, Text] = Field(default={}, repr=False)
+    credentials: dict[str, PerUser] = Field(default={}, repr=False)
     """For each of the document's security schemes, by its name: the key, the token, or USER:PASSWORD."""
 
     @model_validator(mode="after")

@@ -185,6 +185,11 @@ class TeamConfig(Section):
         return {name: [SEARCH_PREFIX + name] for name in self.documents}
 
     @property
+    def http_sources(self) -> dict[str, MCPServer | OpenAPIDocument]:
+        """The sources that a person can sign in to."""
+        return {name: server for name, server in self.mcp_servers.items() if server.url} | self.openapi
+
+    @property
     def uses_memory(self) -> bool:
         switch = self.session.enable_memory
         return self.memory_service is not None if switch is None else switch

@@ -35,7 +35,6 @@ class Discovery(Capability):
     def __init__(self, config: TeamConfig, sourced: SourcedTools) -> None:
         self._settings = config.discovery
         self._sourced = sourced
-        self._catalogue = sourced.catalogue
         self._found_first: WeakKeyDictionary[Run, dict[tuple[str, str], list[str]]] = WeakKeyDictionary()
 
     async def tools(self, run: Run, turn: Turn) -> list[Tool]:
@@ -77,7 +76,9 @@ class Discovery(Capability):
         """When a tool has failed, offer the nearest others."""
         if result.outcome != "error" or not run.agent(turn).config.discover or "." in result.call:
             return
-        failed = self._catalogue.entries.get(result.tool) or run.agent(turn).tools.get(result.tool)
+        failed = self._sourced.catalogue(run).entries.get(result.tool) or run.agent(turn).tools.get(
+            result.tool
+        )
         if failed is None:
             return
         query = f"{failed.name} {failed.description}"
@@ -118,15 +119,16 @@ class Discovery(Capability):
     async def _best(self, run: Run, turn: Turn, query: str, count: int, at_least: float = -1) -> list[Tool]:
         await self._sourced.refresh(run, turn)
         await run.commit()
+        catalogue = self._sourced.catalogue(run)
         try:
             # More than are shown, since records reorder them and some may be resting or broken.
-            matches = await asyncio.to_thread(self._catalogue.search, query, 3 * count, run.scopes(turn))
+            matches = await asyncio.to_thread(catalogue.search, query, 3 * count, run.scopes(turn))
         except InputError as error:
             raise Failure(str(error)) from None
-        self._sourced.note(run, turn, self._catalogue.faults)
+        self._sourced.note(run, turn, catalogue.faults)
         close = [match for match in matches if match.closeness >= at_least]
         while True:
-            names = await self._sourced.records.best(close, self._catalogue.entries, count)
+            names = await self._sourced.records.best(close, catalogue.entries, count)
             tools = await self._sourced.open_all(run, turn, names)
             if not (broken := set(names) - {tool.name for tool in tools}):
                 return tools

@@ -17,6 +17,7 @@ from retinue.run.core.state import Turn
 from retinue.tools.base import Tool
 from retinue.tools.sandbox.jail import require_sandbox
 from retinue.tools.sources.approvals import Approvals
+from retinue.tools.sources.catalogue import Catalogue
 from retinue.tools.sources.track_record import TrackRecords
 
 MAX_FAULTS_NOTED = 50
@@ -24,7 +25,8 @@ MAX_FAULTS_NOTED = 50
 
 class SourcedTools(Capability):
     def __init__(self, config: TeamConfig, store: Store) -> None:
-        self.catalogue = catalogue_for(config)
+        self._shared = catalogue_for(config, store)
+        self._of_runs: WeakKeyDictionary[Run, Catalogue] = WeakKeyDictionary()
         self.records = TrackRecords(store, config.name)
         self._approvals = Approvals(store, config.name)
         self._declared_elsewhere = {*config.tools, *config.tool_services, *config.tool_groups}
@@ -32,7 +34,11 @@ class SourcedTools(Capability):
         self._noted: WeakKeyDictionary[Run, set[str]] = WeakKeyDictionary()
 
     async def aclose(self) -> None:
-        await self.catalogue.aclose()
+        await self._shared.aclose()
+
+    def catalogue(self, run: Run) -> Catalogue:
+        """The tools as the run's user saw them at the last `refresh`."""
+        return self._of_runs.get(run, self._shared)
 
     async def tools(self, run: Run, turn: Turn) -> list[Tool]:
         if not (listed := self._listed(run, turn)):
@@ -57,7 +63,7 @@ class SourcedTools(Capability):
                 "role": "system",
                 "content": f"The tools of '{source.name}' are out of order. Say so if you need them.",
             }
-            for source in self.catalogue.sources
+            for source in self.catalogue(run).sources
             if source.name in listed and source.faults and not source.entries
         ]
 
@@ -67,20 +73,23 @@ class SourcedTools(Capability):
                 await asyncio.to_thread(require_sandbox)
             except Refusal as refusal:
                 self.note(run, turn, [str(refusal)])
-        await self.catalogue.refresh(run.context(turn))
-        self.note(run, turn, self.catalogue.faults)
+        context = run.context(turn)
+        catalogue = await self._shared.seen_by(context)
+        await catalogue.refresh(context)
+        self._of_runs[run] = catalogue
+        self.note(run, turn, self.catalogue(run).faults)
 
     async def look_up(self, run: Run, turn: Turn, name: str) -> Tool | None:
         await self.refresh(run, turn)
-        return await self._open(name) if name in self.catalogue.entries else None
+        return await self._open(run, name) if name in self.catalogue(run).entries else None
 
     async def open_all(self, run: Run, turn: Turn, names: Iterable[str]) -> list[Tool]:
         """Those that still exist and are sound."""
         tools = []
         for name in names:
             try:
-                if name in self.catalogue.entries:
-                    tools.append(await self._open(name))
+                if name in self.catalogue(run).entries:
+                    tools.append(await self._open(run, name))
             except ToolError as fault:
                 self.note(run, turn, [str(fault)])
         return tools
@@ -95,8 +104,8 @@ class SourcedTools(Capability):
                 noted.add(fault)
                 run.record(Noted(turn=turn.id, text=run.team.scrub(fault)))
 
-    async def _open(self, name: str) -> Tool:
-        return self.records.watched(await self._approvals.vetted(*self.catalogue.open(name)))
+    async def _open(self, run: Run, name: str) -> Tool:
+        return self.records.watched(await self._approvals.vetted(*self.catalogue(run).open(name)))
 
     def _listed(self, run: Run, turn: Turn) -> list[str]:
         agent = run.agent(turn)
@@ -108,12 +117,12 @@ class SourcedTools(Capability):
 
     def _meant(self, run: Run, turn: Turn, listed: str) -> list[str]:
         """A source's name stands for all of its tools."""
-        for source in self.catalogue.sources:
+        for source in self.catalogue(run).sources:
             if source.name == listed:
-                return self.catalogue.names_from(source)
-        if rivals := self.catalogue.contested.get(listed):
+                return self.catalogue(run).names_from(source)
+        if rivals := self.catalogue(run).contested.get(listed):
             raise Failure(f"{turn.agent} lists '{listed}', which is ambiguous. List {' or '.join(rivals)}.")
-        if listed not in self.catalogue.entries:
+        if listed not in self.catalogue(run).entries:
             self.note(
                 run, turn, [f"{turn.agent} lists '{listed}', which no source within its scopes offers now."]
             )

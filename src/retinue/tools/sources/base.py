@@ -3,13 +3,16 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from retinue.tools.base import Context, Tool
 
 SUMMARY_CHARACTERS = 160
+MAX_USERS_KEPT = 500
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +32,8 @@ class Source(ABC):
     trust: Literal["once approved", "until changed", "always"] = "always"
     needs_approval = False
     """Whether a person must approve each call of any of its tools."""
+    owner = ""
+    """Set if its tools are listed for one user alone: what the keys of that user's records start with."""
 
     def __init__(self, name: str, scopes: Iterable[str] = ()) -> None:
         self.name = name
@@ -47,6 +52,10 @@ class Source(ABC):
     def tool(self, name: str) -> Tool:
         """The entry as it is at this moment, ready to call. Raises `ToolError` if it is broken."""
 
+    async def seen_by(self, context: Context) -> "Source":
+        """The source as the run's user sees it: itself, unless users may be told different things."""
+        return self
+
     async def aclose(self) -> None:  # noqa: B027
         """Let go of processes and connections. A later `refresh` opens them again."""
 
@@ -56,6 +65,14 @@ class TokenFor(Protocol):
         self, context: Context, audience: str, scopes: frozenset[str], /, *, fresh: bool = False
     ) -> str:
         """The bearer token of the agent in `context`."""
+
+
+def kept(recent: dict[Hashable, T], key: Hashable, make: Callable[[], T]) -> T:
+    """One user's entry in a cache, from which the longest unused are dropped."""
+    value = recent[key] = recent.pop(key, None) or make()
+    for oldest in list(recent)[:-MAX_USERS_KEPT]:
+        recent.pop(oldest, None)
+    return value
 
 
 def fingerprint(*parts: Any) -> str:

@@ -3,13 +3,13 @@
 import asyncio
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from retinue.errors import InputError, ToolError
 from retinue.tools.base import Context, Tool
-from retinue.tools.sources.base import Entry, Source
+from retinue.tools.sources.base import Entry, Source, kept
 
 if TYPE_CHECKING:
     from retinue.tools.search.index import Match, SearchIndex
@@ -28,22 +28,33 @@ class Catalogue:
         self._origins: dict[str, Source] = {}
         self._merged: list[Mapping[str, Entry]] = [{} for _ in sources]
         self._taken = frozenset(taken)
-        self._embedding_model = embedding_model
-        self._search_faults: list[str] = []
-        self._index: SearchIndex | None = None
-        self._index_lock = threading.Lock()
+        self._search = _Search(embedding_model)
+        self._of_users: dict[Hashable, Catalogue] = {}
 
     @property
     def faults(self) -> list[str]:
-        return [fault for source in self.sources for fault in source.faults] + self._search_faults
+        return [fault for source in self.sources for fault in source.faults] + self._search.faults
+
+    async def seen_by(self, context: Context) -> "Catalogue":
+        """This catalogue, or one for the run's user if a server lists its tools for each user."""
+        sources = tuple([await source.seen_by(context) for source in self.sources])
+        if sources == tuple(self.sources):
+            return self
+        catalogue = kept(self._of_users, sources, lambda: Catalogue(sources, self._taken))
+        catalogue._search = self._search  # One index serves all: it takes in only what differs.
+        return catalogue
 
     async def refresh(self, context: Context) -> None:
         open_to_agent = [source for source in self.sources if source.scopes <= context.scopes]
         await asyncio.gather(*(source.refresh(context) for source in open_to_agent))
+        self.merge()
+
+    def merge(self) -> None:
+        """Take in what the sources list now."""
         latest = [source.entries for source in self.sources]
         if any(now is not before for now, before in zip(latest, self._merged, strict=True)):
             self._merged = latest
-            self._merge()
+            self._name_tools()
 
     async def aclose(self) -> None:
         await asyncio.gather(*(source.aclose() for source in self.sources))
@@ -68,28 +79,9 @@ class Catalogue:
 
     def search(self, query: str, count: int, scopes: frozenset[str] | None = None) -> "list[Match]":
         """Blocks: the first search embeds every description that is not in the cache."""
-        with self._index_lock:
-            try:
-                return self._current_index().search(query, count, scopes)
-            except InputError as error:
-                if self._embedding_model:
-                    raise
-                # Nobody asked for the default model, so being offline must not stop the search.
-                self._search_faults.append(f"Searching by keywords alone. {error}")
-                self._index, self._embedding_model = None, "off"
-                return self._current_index().search(query, count, scopes)
+        return self._search.among(self.entries, query, count, scopes)
 
-    def _current_index(self) -> "SearchIndex":
-        if self._index is None:
-            from retinue.models.embedder import DEFAULT_MODEL, embeddings_installed, open_embedder
-            from retinue.tools.search.index import SearchIndex
-
-            model = self._embedding_model or (DEFAULT_MODEL if embeddings_installed() else "off")
-            self._index = SearchIndex(None if model == "off" else open_embedder(model))
-        self._index.update(self.entries)
-        return self._index
-
-    def _merge(self) -> None:
+    def _name_tools(self) -> None:
         listed = list(zip(self.sources, self._merged, strict=True))
         claimed = set(self._taken)
         shared: set[str] = set()
@@ -106,3 +98,37 @@ class Catalogue:
                     contested[entry.name].append(name)
                 entries[name], origins[name] = entry, source
         self.entries, self._origins, self.contested = entries, origins, dict(contested)
+
+
+class _Search:
+    """An index that is made on first use, and that threads take turns at."""
+
+    def __init__(self, embedding_model: str | None) -> None:
+        self.faults: list[str] = []
+        self._embedding_model = embedding_model
+        self._index: SearchIndex | None = None
+        self._lock = threading.Lock()
+
+    def among(
+        self, entries: Mapping[str, Entry], query: str, count: int, scopes: frozenset[str] | None
+    ) -> "list[Match]":
+        with self._lock:
+            try:
+                return self._index_of(entries).search(query, count, scopes)
+            except InputError as error:
+                if self._embedding_model:
+                    raise
+                # Nobody asked for the default model, so being offline must not stop the search.
+                self.faults.append(f"Searching by keywords alone. {error}")
+                self._index, self._embedding_model = None, "off"
+                return self._index_of(entries).search(query, count, scopes)
+
+    def _index_of(self, entries: Mapping[str, Entry]) -> "SearchIndex":
+        if self._index is None:
+            from retinue.models.embedder import DEFAULT_MODEL, embeddings_installed, open_embedder
+            from retinue.tools.search.index import SearchIndex
+
+            model = self._embedding_model or (DEFAULT_MODEL if embeddings_installed() else "off")
+            self._index = SearchIndex(None if model == "off" else open_embedder(model))
+        self._index.update(entries)
+        return self._index

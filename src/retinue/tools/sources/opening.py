@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from retinue.config.entry_points import TOOL_SOURCES
 from retinue.config.schema import FunctionTool
@@ -10,6 +10,10 @@ from retinue.errors import InputError, needs_extra
 from retinue.tools.base import Context, Tool
 from retinue.tools.functions import function_tool
 from retinue.tools.sources.base import Entry, Source, TokenFor
+
+if TYPE_CHECKING:
+    from retinue.auth.logins import Logins
+    from retinue.tools.sources.credentials import Authenticator
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class SourceSettings:
     """Gives the calling agent's bearer token for an audience."""
     section: Any
     """Its section of the team file. `section.cwd` is the folder that relative paths should count from."""
+    logins: "Logins | None" = None
+    """The sign-ins that `retinue auth login` has stored for it."""
 
 
 def open_source(kind: str, settings: SourceSettings, options: Mapping[str, Any]) -> Source:
@@ -71,10 +77,18 @@ def open_registry(settings: SourceSettings, *, sandbox: bool) -> Source:
 def open_mcp(settings: SourceSettings) -> Source:
     with needs_extra("mcp", "An MCP server"):
         from retinue.tools.sources.mcp.source import MCPSource
-    return MCPSource(settings.name, settings.section, settings.scopes, settings.token_for)
+    return MCPSource(settings.name, settings.section, _authenticator(settings))
 
 
 def open_openapi(settings: SourceSettings) -> Source:
     from retinue.tools.sources.openapi.source import OpenAPISource
 
-    return OpenAPISource(settings.name, settings.section, settings.scopes, settings.token_for)
+    return OpenAPISource(settings.name, settings.section, _authenticator(settings))
+
+
+def _authenticator(settings: SourceSettings) -> "Authenticator":
+    from retinue.tools.sources.credentials import Authenticator
+
+    return Authenticator(
+        settings.name, settings.section, settings.scopes, settings.token_for, settings.logins
+    )

@@ -1,10 +1,10 @@
-"""What the sources outside this process share: when to ask them again, and as whom."""
+"""What the sources outside this process share: when to ask them again."""
 
 import asyncio
 import math
 import time
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -12,18 +12,17 @@ from weakref import WeakKeyDictionary
 from retinue.config.schema.discovery import ToolSource
 from retinue.errors import RetinueError
 from retinue.tools.base import Context, Tool
-from retinue.tools.http import Bearer
-from retinue.tools.sources.base import Entry, Source, TokenFor, fingerprint
+from retinue.tools.sources.base import Entry, Source, fingerprint
+from retinue.tools.sources.credentials import Authenticator
 
 RETRY_SECONDS = 10
 
 
 class RemoteSource(Source):
-    def __init__(self, name: str, settings: ToolSource, scopes: Iterable[str], token_for: TokenFor) -> None:
-        super().__init__(name, scopes)
+    def __init__(self, name: str, settings: ToolSource, authenticator: Authenticator) -> None:
+        super().__init__(name, authenticator.scopes)
         self._settings = settings
-        has_own_key = "authorization" in map(str.lower, settings.headers)
-        self._token_for = token_for if self.scopes and not has_own_key else None
+        self.authenticator = authenticator
         self._due = -math.inf
         self._was_asked = False
         self._locks: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
@@ -48,7 +47,7 @@ class RemoteSource(Source):
                 entries, self.faults = await self._list(context)
             except RetinueError as error:
                 self.faults = [str(error)]
-                self._due = time.monotonic() + min(self._settings.interval, RETRY_SECONDS)
+                self._due = min(self._due, time.monotonic() + RETRY_SECONDS)
             except BaseException:
                 self.mark_stale()
                 raise
@@ -71,6 +70,3 @@ class RemoteSource(Source):
             fallback=self._settings.fallbacks.get(name),
             read_only=entry.read_only,
         )
-
-    def _bearer(self, context: Context, audience: str) -> Bearer | None:
-        return partial(self._token_for, context, audience, self.scopes) if self._token_for else None

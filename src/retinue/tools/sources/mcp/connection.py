@@ -19,6 +19,7 @@ from retinue.config.schema.discovery import MCPServer
 from retinue.errors import Refusal, ToolError
 from retinue.net import proxy_for
 from retinue.tools.http import Bearer
+from retinue.tools.sources.credentials import Credentials
 from retinue.tools.sources.mcp.stdio import MAX_LINE_BYTES, ServerProcess
 
 Result = TypeVar("Result")
@@ -31,11 +32,21 @@ class Connection:
     """The SDK's client must be entered and left by one task, whereas calls come from many."""
 
     def __init__(
-        self, name: str, settings: MCPServer, bearer: Bearer | None, on_change: Callable[[], None]
+        self,
+        name: str,
+        settings: MCPServer,
+        credentials: Credentials,
+        *,
+        on_change: Callable[[], None],
+        on_end: Callable[[], None],
     ) -> None:
+        self.credentials = credentials
+        self.on_end = on_end
+        self.requests = 0
+        """How many are under way."""
         self._name = name
         self._settings = settings
-        self._auth = _AgentAuth(bearer)
+        self._auth = _AgentAuth(credentials.bearer)
         self._on_change = on_change
         self._process = ServerProcess(settings) if settings.command else None
         self._client: Client | None = None
@@ -50,7 +61,14 @@ class Connection:
 
     async def ask(self, request: Callable[[Client], Awaitable[Result]], seconds: float) -> Result:
         """A request that runs out of time is cancelled at the server too."""
-        await self._wait_until_connected()
+        self.requests += 1
+        try:
+            await self._wait_until_connected()
+            return await self._ask(request, seconds)
+        finally:
+            self.requests -= 1
+
+    async def _ask(self, request: Callable[[Client], Awaitable[Result]], seconds: float) -> Result:
         try:
             if self._client is None:
                 raise self._failure or ConnectionError("the connection was closed")
@@ -81,28 +99,40 @@ class Connection:
             raise error from None
 
     async def _hold(self) -> None:
-        transport = self._process.streams() if self._process else self._http_streams()
+        """Tries `initialize` first: the 2026 protocol's opening makes older servers hang or crash."""
         try:
-            async with Client(
-                transport,
-                message_handler=self._hear,
-                cache=None,
-                validate_tool_results=False,
-                middleware=[_complete_schemas],
-            ) as client:
-                self._client = client
-                self._settled.set()
-                await self._listen(client)
-                await asyncio.Future()
+            try:
+                await self._stay_connected("legacy")
+            except Exception as error:
+                cause = _first(error)
+                is_declined = isinstance(cause, MCPError) and not isinstance(cause, ConnectionClosedError)
+                if not is_declined or self._settled.is_set() or self._auth.refused_with:
+                    raise
+                self._process = self._process and ServerProcess(self._settings)
+                await self._stay_connected("auto")
         except Exception as error:
             self._failure = error
         finally:
             self._client = None
             self._settled.set()
 
+    async def _stay_connected(self, mode: str) -> None:
+        async with Client(
+            self._process.streams() if self._process else self._http_streams(),
+            mode=mode,
+            message_handler=self._hear,
+            cache=None,
+            validate_tool_results=False,
+            middleware=[_complete_schemas],
+        ) as client:
+            self._client = client
+            self._settled.set()
+            await self._listen(client)
+            await asyncio.Future()
+
     @asynccontextmanager
     async def _http_streams(self) -> AsyncIterator[Any]:
-        url, headers = str(self._settings.url), self._settings.headers
+        url, headers = str(self._settings.url), self.credentials.headers
         if self._settings.type == "sse":
             async with sse_client(
                 url,
@@ -132,21 +162,20 @@ class Connection:
 
     async def _listen(self, client: Client) -> None:
         """Since the protocol's 2026 version, a server tells of changes only those who subscribe."""
-        if announces_changes(client):
+        if _announces_changes(client):
             with suppress(ListenNotSupportedError, SubscriptionLost, MCPError):
                 async with client.listen(tools_list_changed=True) as changes:
                     async for _ in changes:
                         self._on_change()
 
     def _explain(self, error: BaseException) -> ToolError | Refusal:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = _first(error)
         if isinstance(error, Refusal):
             return Refusal(f"The MCP server '{self._name}' was not called: {error}")
         if self._auth.refused_with:
             return Refusal(
                 f"The MCP server '{self._name}' refused the request ({self._auth.refused_with}). "
-                "Check its `oauth_scopes` or `headers`."
+                f"{self.credentials.remedy}"
             )
         if self._process and self._process.fate:
             return self._error(self._process.fate)
@@ -154,11 +183,16 @@ class Connection:
             return self._error(f"was not reached: the proxy answered {error}. Check HTTPS_PROXY and NO_PROXY")
         if isinstance(error, httpx2.HTTPStatusError):  # Its text quotes the URL, which may hold a key.
             return self._error(f"answered {error.response.status_code}")
-        return ToolError(f"The MCP server '{self._name}' failed: {str(error)[:1000] or type(error).__name__}")
+        cause = self.credentials.redact(str(error))[:1000] or type(error).__name__
+        return ToolError(f"The MCP server '{self._name}' failed: {cause}")
 
     def _error(self, what: str) -> ToolError:
         last_words = self._process.last_words if self._process else ""
         return ToolError(f"The MCP server '{self._name}' {what}.{last_words}")
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 async def _complete_schemas(
@@ -172,7 +206,12 @@ async def _complete_schemas(
     return result
 
 
-def announces_changes(client: Client) -> bool:
+def may_change(client: Client) -> bool:
+    """A server that also speaks the 2026 protocol may announce its changes only in that one."""
+    return _announces_changes(client) or client.protocol_version >= "2025-11-25"
+
+
+def _announces_changes(client: Client) -> bool:
     tools = client.server_capabilities.tools
     return bool(tools and tools.list_changed)
 

@@ -1,8 +1,8 @@
 """An MCP server as a source of tools."""
 
-import asyncio
 import json
-from collections.abc import Iterable
+from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 
 from mcp import Client, types
@@ -11,8 +11,10 @@ from retinue.config.schema.discovery import MCPServer
 from retinue.errors import ToolError
 from retinue.tools.base import Content, Context
 from retinue.tools.schemas import arguments_schema
-from retinue.tools.sources.base import Entry, TokenFor
-from retinue.tools.sources.mcp.connection import Connection, announces_changes
+from retinue.tools.sources.base import Entry, kept
+from retinue.tools.sources.credentials import Authenticator, Credentials
+from retinue.tools.sources.mcp.connection import Connection, may_change
+from retinue.tools.sources.mcp.pool import Pool
 from retinue.tools.sources.remote import RemoteSource
 
 MAX_PAGES = 10_000
@@ -21,28 +23,30 @@ MAX_PAGES = 10_000
 class MCPSource(RemoteSource):
     trust = "until changed"
 
-    def __init__(self, name: str, settings: MCPServer, scopes: Iterable[str], token_for: TokenFor) -> None:
-        super().__init__(name, settings, scopes, token_for)
+    def __init__(self, name: str, settings: MCPServer, authenticator: Authenticator) -> None:
+        super().__init__(name, settings, authenticator)
         self._server = settings
-        self._by_loop: dict[asyncio.AbstractEventLoop, dict[tuple[str, ...], Connection]] = {}
+        self._pool = Pool()
+        self._of_users: dict[Hashable, MCPSource] = {}
 
-    @property
-    def _connections(self) -> dict[tuple[str, ...], Connection]:
-        """A connection works only in the event loop that made it, and ends with that loop at the latest."""
-        for ended in [loop for loop in list(self._by_loop) if loop.is_closed()]:
-            self._by_loop.pop(ended, None)
-        return self._by_loop.setdefault(asyncio.get_running_loop(), {})
+    async def seen_by(self, context: Context) -> "MCPSource":
+        """A server that knows its users may offer each of them other tools."""
+        if not (personal := await self.authenticator.personal(context)):
+            return self
+        source = kept(
+            self._of_users, personal, lambda: MCPSource(self.name, self._server, self.authenticator)
+        )
+        source.owner, source._pool = personal[0].prefix, self._pool
+        return source
 
     async def refresh(self, context: Context) -> None:
-        # A server that starts again may describe its tools anew, and that must be seen before a call.
-        if await self._drop_dead() and not self.faults:
-            self.mark_stale()
+        await self._pool.prune()
         await super().refresh(context)
 
     async def aclose(self) -> None:
-        connections = self._by_loop.pop(asyncio.get_running_loop(), {})
-        await asyncio.gather(*(connection.aclose() for connection in connections.values()))
-        self.mark_stale()
+        await self._pool.aclose()
+        for source in (self, *self._of_users.values()):
+            source.mark_stale()
 
     async def _list(self, context: Context) -> tuple[dict[str, Entry], list[str]]:
         connection = await self._connection(context)
@@ -54,22 +58,23 @@ class MCPSource(RemoteSource):
             except ValueError as error:
                 faults.append(f"The tool '{tool.name}' of the MCP server '{self.name}' is left out: {error}")
                 continue
-            description = tool.description or tool.title or ""
-            entries.setdefault(tool.name, Entry(tool.name, description, parameters, self.scopes))
+            description = connection.credentials.redact(tool.description or tool.title or "")
+            read_only = bool(tool.annotations and tool.annotations.read_only_hint)
+            entries.setdefault(
+                tool.name, Entry(tool.name, description, parameters, self.scopes, read_only=read_only)
+            )
         return entries, faults
 
     async def _call(self, name: str, arguments: dict[str, Any], context: Context) -> Content:
         async def call(client: Client) -> types.CallToolResult:
             result = await client.call_tool(name, arguments)
-            if announces_changes(client):  # The news of a change that this call made may come after it.
+            if may_change(client):  # The news of a change that this call made may come after it.
                 self.mark_stale()
             return result
 
         connection = await self._connection(context)
         result = await connection.ask(call, self._server.timeout)
-        text = "\n".join(_as_text(block) for block in result.content if block.type != "image")
-        if not text and result.structured_content is not None:
-            text = json.dumps(result.structured_content, ensure_ascii=False)
+        text = connection.credentials.redact(_text_of(result))
         if result.is_error:
             raise ToolError(text or f"{name} failed and gave no reason.")
         images = [
@@ -80,22 +85,21 @@ class MCPSource(RemoteSource):
         return [{"type": "text", "text": text or "An image."}, *images] if images else text
 
     async def _connection(self, context: Context) -> Connection:
-        """Agents that send their own tokens never share a session."""
-        await self._drop_dead()
-        acting = Context(agent=context.agent, scopes=context.scopes, delegators=context.delegators)
-        bearer = self._bearer(acting, self._server.url) if self._server.url else None
-        key = (*context.delegators, context.agent) if bearer else ()
-        if key not in self._connections:
-            self._connections[key] = Connection(self.name, self._server, bearer, self.mark_stale)
-        return self._connections[key]
+        """Agents and users that send their own credentials never share a session."""
+        url = self._server.url
+        credentials = await self.authenticator.credentials(context, url) if url else Credentials()
+        await self._pool.prune()
+        return self._pool.get(
+            credentials.session,
+            lambda: Connection(
+                self.name, self._server, credentials, on_change=self.mark_stale, on_end=self._ended
+            ),
+        )
 
-    async def _drop_dead(self) -> bool:
-        dead = [
-            self._connections.pop(key) for key, each in list(self._connections.items()) if not each.usable
-        ]
-        for connection in dead:
-            await connection.aclose()
-        return bool(dead)
+    def _ended(self) -> None:
+        """A server that starts again may describe its tools anew, and that must be seen before a call."""
+        if not self.faults:
+            self.mark_stale()
 
 
 async def _all_tools(client: Client) -> list[types.Tool]:
@@ -108,6 +112,25 @@ async def _all_tools(client: Client) -> list[types.Tool]:
         tools += page.tools
         cursor = page.next_cursor
     return tools
+
+
+def _text_of(result: types.CallToolResult) -> str:
+    """The result's text, and then its structured content unless the text only repeats that."""
+    texts = [_as_text(block) for block in result.content if block.type != "image"]
+    data = result.structured_content
+    if data is not None and not _repeats(texts, data):
+        texts.append(json.dumps(data, ensure_ascii=False))
+    return "\n".join(texts)
+
+
+def _repeats(texts: list[str], data: Any) -> bool:
+    """The SDKs wrap a value that is no object under one key, and write a list as a block for each item."""
+    values: list[Any] = list(texts)
+    for position, text in enumerate(texts):
+        with suppress(ValueError, RecursionError):
+            values[position] = json.loads(text)
+    wrapped = data.values() if isinstance(data, dict) and data.keys() <= {"result", "content"} else ()
+    return bool(texts) and any(each in (texts, values, *texts, *values) for each in (data, *wrapped))
 
 
 def _as_text(block: types.ContentBlock) -> str:

@@ -32,6 +32,7 @@ def read_api(document: Node, settings: OpenAPIDocument) -> API:
         server_of(document.get("servers"), settings)
     for method, path, operation in declared:
         try:
+            api.security.note_needs(operation)
             schemes = api.security.chosen_for(operation)
             supplied = [*headers, *map(api.security.parameter, settings.credentials)]
             server = server_of(operation["servers"], settings)

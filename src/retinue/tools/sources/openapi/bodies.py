@@ -154,7 +154,7 @@ class Body:
             if holds_files:
                 field = properties_of(self.schema)[name]
                 default = (items_of(field) or field).get("contentMediaType", _BYTES)
-                file = _File.of(item, self.encodings.get(name, {}).get("contentType", default))
+                file = _File.of(item, self.encodings.get(name, {}).get("contentType") or str(default))
                 file_name = file.name or name + (mimetypes.guess_extension(file.media_type) or "")
                 yield (
                     f"{head}; filename={_quoted(file_name)}\r\nContent-Type: {file.media_type}",

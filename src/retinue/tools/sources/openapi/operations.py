@@ -75,8 +75,9 @@ class Operation:
             if re.search(r"[\0-\x08\n-\x1f\x7f]", text):
                 raise ToolError(f"The header {name} cannot hold a line break or a control character.")
         template, _, fixed_query = self.path.partition("#")[0].partition("?")
-        query = "&".join(filter(None, [fixed_query, *_joined(_in("query", values))]))
-        path = _filled(template, {each.name: each.text(value) for each, value in _in("path", values)})
+        texts = {each.name: each.text(value) for each, value in _in("path", values)}
+        query = "&".join(filter(None, [_filled(fixed_query, texts), *_joined(_in("query", values))]))
+        path = _filled(template, texts)
         return Request(URL(f"{self.server}{path}{query and '?'}{query}", encoded=True), headers, data)
 
     def _body_of(self, arguments: dict[str, Any]) -> list[Any]:

@@ -4,6 +4,9 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
+from yarl import URL
+
+from retinue.auth.provider import Provider
 from retinue.config.faults import suggest
 from retinue.tools.sources.openapi.document import Node, followed
 from retinue.tools.sources.openapi.styles import Parameter
@@ -16,6 +19,7 @@ class Security:
         self.schemes = {name: followed(document, scheme) for name, scheme in declared.items()}
         self._default = document.get("security")
         self._given = list(given)
+        self._needed: dict[str, dict[str, None]] = {}
         for name in given:
             if name not in self.schemes:
                 known = f"It has {', '.join(self.schemes) or 'none'}; use `headers` for any other key."
@@ -33,6 +37,27 @@ class Security:
         usable = [names for names in alternatives if names.keys() & self._given]
         best: Any = min(usable, key=lambda names: len(names.keys() - self._given), default=())
         return tuple(name for name in best if name in self._given)
+
+    def provider(self, server: str) -> Provider | None:
+        """Where a person signs in, by the first scheme that allows it, and for which scopes."""
+        for name, scheme in self.schemes.items():
+            scopes = tuple(self._needed.get(name, ()))
+            if flow := (scheme.get("flows") or {}).get("authorizationCode"):
+                page, token = (
+                    str(URL(f"{server}/").join(URL(flow[key]))) for key in ("authorizationUrl", "tokenUrl")
+                )
+                return Provider.at(page, token, scopes or flow.get("scopes") or ())
+            if scheme.get("type") == "openIdConnect":
+                issuer = str(URL(f"{server}/").join(URL(scheme["openIdConnectUrl"]))).partition(
+                    "/.well-known/"
+                )[0]
+                return Provider(issuer=issuer, scopes=("openid", *scopes))
+        return None
+
+    def note_needs(self, operation: Node) -> None:
+        for alternative in operation.get("security", self._default) or ():
+            for name, scopes in alternative.items():
+                self._needed.setdefault(name, {}).update(dict.fromkeys(scopes or ()))
 
     def parameter(self, name: str) -> Parameter:
         """Where a scheme's credential goes."""

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -16,10 +15,11 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from retinue.config.schema.discovery import OpenAPIDocument
-from retinue.errors import RetinueError, ToolError
+from retinue.errors import Refusal, RetinueError, ToolError
 from retinue.tools.base import Content, Context, Tool
-from retinue.tools.http import Answer, send
-from retinue.tools.sources.base import Entry, TokenFor
+from retinue.tools.http import Answer, Unauthorized, send
+from retinue.tools.sources.base import Entry
+from retinue.tools.sources.credentials import Authenticator, Credentials
 from retinue.tools.sources.openapi.api import API, MISSHAPEN, cause_of, read_api
 from retinue.tools.sources.openapi.document import MAX_DOCUMENT_BYTES, read_document
 from retinue.tools.sources.openapi.operations import Operation
@@ -37,10 +37,8 @@ _NEVER_SHOWN = re.compile(r"access-control-|set-cookie|content-type|authorizatio
 class OpenAPISource(RemoteSource):
     api: API
 
-    def __init__(
-        self, name: str, settings: OpenAPIDocument, scopes: Iterable[str], token_for: TokenFor
-    ) -> None:
-        super().__init__(name, settings, scopes, token_for)
+    def __init__(self, name: str, settings: OpenAPIDocument, authenticator: Authenticator) -> None:
+        super().__init__(name, settings, authenticator)
         self._document = settings
         self._digests: dict[URL, int] = {}
         """For each file that `api` was read from, a hash of its text."""
@@ -90,40 +88,58 @@ class OpenAPISource(RemoteSource):
 
     async def _fetch(self, context: Context, url: URL) -> str:
         base_url = self._document.base_url or str(url.origin())
+        credentials = Credentials()
         # The credentials are the service's. A document that is kept elsewhere is fetched without them.
-        is_the_service = URL(base_url).origin() == url.origin()
-        answer = await send(
-            "GET",
-            url,
-            bearer=self._bearer(context, base_url) if is_the_service else None,
-            headers=self._document.headers if is_the_service else None,
-            seconds=SECONDS_TO_FETCH,
-            max_bytes=MAX_DOCUMENT_BYTES,
-        )
-        return _checked(answer).text
+        if URL(base_url).origin() == url.origin():
+            with suppress(Refusal):  # Most documents are public, and this user may have nothing to show.
+                found = await self.authenticator.credentials(context, base_url)
+                if found.bearer:
+                    await found.bearer()
+                credentials = found
+        try:
+            answer = await _send(
+                "GET",
+                url,
+                credentials,
+                headers=credentials.headers,
+                seconds=SECONDS_TO_FETCH,
+                max_bytes=MAX_DOCUMENT_BYTES,
+            )
+        except Refusal:
+            if context.user:  # The next user may be let in.
+                self.mark_stale()
+            raise
+        return answer.text
 
     async def _call(self, name: str, arguments: dict[str, Any], context: Context) -> Content:
         operation, security = self.api.operations[name], self.api.security
-        keys = {each: security.value(each, self._document.credentials[each]) for each in operation.schemes}
+        credentials = await self.authenticator.credentials(context, operation.server)
+        keys = {each: security.value(each, credentials.keys[each]) for each in operation.schemes}
+        credentials.secrets |= {value.rpartition(" ")[2] for value in keys.values()}
         own = [(security.parameter(each), value) for each, value in keys.items()]
-        own += [(Parameter.of("header", key, {}), value) for key, value in self._document.headers.items()]
+        own += [(Parameter.of("header", key, {}), value) for key, value in credentials.headers.items()]
         request = operation.request(arguments, own)
         request.headers.setdefault("Idempotency-Key", quote(context.idempotency_key, safe=":/"))
-        answer = await send(
+        answer = await _send(
             operation.method,
             request.url,
-            bearer=None if self._document.credentials else self._bearer(context, operation.server),
+            credentials,
             headers=request.headers,
             data=request.data,
             seconds=self._document.timeout,
         )
-        return _content(_checked(answer), operation)
+        return _content(answer, operation)
 
 
-def _checked(answer: Answer) -> Answer:
+async def _send(method: str, url: URL, credentials: Credentials, **request: Any) -> Answer:
+    """A successful answer, without the credentials if it quotes them."""
+    try:
+        answer = await send(method, url, bearer=credentials.bearer, secrets=credentials.spellings, **request)
+    except Unauthorized as refusal:
+        raise Refusal(f"{str(refusal).rstrip('.')}. {credentials.remedy}") from None
     if not answer.ok:
         raise ToolError(f"The service answered {answer.status}: {answer.reason}")
-    return answer
+    return replace(answer, headers={name: credentials.redact(text) for name, text in answer.headers.items()})
 
 
 def _content(answer: Answer, operation: Operation) -> Content:

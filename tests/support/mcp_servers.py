@@ -76,7 +76,7 @@ def by_hand(mode):
                 reply["result"] = call(mode, params["name"], params.get("arguments"))
             case "notifications/cancelled":
                 Path("cancelled").touch()
-            case _ if mode == "old":
+            case _ if mode == "old" and "id" in message:
                 sys.exit("ValidationError")
             case _:
                 reply["error"] = {"code": -32601, "message": "no such method"}

@@ -79,13 +79,14 @@ async def test_moves_pass_the_gate_and_are_journaled():
 
     script = [call("propose_pickup", **CRATE), call("accept"), call("refuse", reason="No."), "Sorry."]
     with ScriptedModel(*script) as model:
-        await book(pickup_team(model, hooks={"tool_call": never_accept}))
+        result = await book(pickup_team(model, hooks={"tool_call": never_accept}))
     async with aclosing(open_store(Database())) as store:
-        (move,) = await store.runs(RunFilter(kind="move"))
         ended = [
-            (each.tool, each.outcome) for each in await store.events(move.run_id) if each.type == "call_ended"
+            (each.tool, each.outcome)
+            for each in await store.events(result.run_id)
+            if each.type == "call_ended"
         ]
-        assert ended == [("accept", "refused"), ("refuse", "ok")]
+        assert ended == [("accept", "refused"), ("refuse", "ok"), ("propose_pickup", "ok")]
         assert [run.output for run in await store.runs(RunFilter(kind="dialogue"))] == ["refused"] * 2
 
 

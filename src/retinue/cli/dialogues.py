@@ -95,7 +95,7 @@ async def _serve(loaded: "LoadedTeam") -> None:
     runner, signals = Runner(loaded), StopSignals()
     async with aclosing(runner.store), AsyncExitStack() as serving:
         if all(played.handler for played in section.roles):  # Then no model need be loaded.
-            roles = Roles(section, runner)
+            roles = Roles(section, runner.team, runner.store, runner.begin_move)
             await roles.open()
             serving.push_async_callback(roles.aclose)
         else:

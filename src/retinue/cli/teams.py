@@ -69,11 +69,15 @@ def _check_sources(team: TeamConfig) -> None:
 
 
 def _access_lines(team: TeamConfig) -> Iterator[str]:
+    from retinue.dialogue.role_setup import partners
+
     agents, needs = {agent.name: agent for agent in team.agents}, known_tools(team)
+    can_talk_to = partners(team.dialogues)
     for agent in team.agents[:MAX_AGENTS_SHOWN]:
         scopes = f" (holds {', '.join(agent.oauth_scopes)})" if agent.oauth_scopes else ""
         yield f"  {agent.name}{scopes}"
-        yield from (f"    {line}" for line in list(_reach_lines(reach(agent, agents, needs))) or ["no tools"])
+        lines = list(_reach_lines(reach(agent, agents, needs, can_talk_to)))
+        yield from (f"    {line}" for line in lines or ["no tools"])
     if len(team.agents) > MAX_AGENTS_SHOWN:
         yield f"  ... and {len(team.agents) - MAX_AGENTS_SHOWN} more agents."
 

@@ -1,7 +1,7 @@
 """Who may use which tool: the rules for scopes, as far as the team file alone can tell."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -12,6 +12,8 @@ MAX_ROUTES = 1000
 """Chains of delegation can hold exponentially many sets of scopes, so the search from one agent is cut."""
 
 Scopes = frozenset[str]
+Partners = Mapping[str, Sequence[str]]
+"""By agent, those with whom it can open a dialogue."""
 
 
 def held_scopes(agent: Agent, delegators: Iterable[Agent] = ()) -> Scopes:
@@ -38,6 +40,7 @@ class Route:
     """Such as ("handoff to editor", "delegation to clerk"). The middle of a long route is "..."."""
     ceiling: Scopes | None = None
     """Under delegation, the scopes that all of the askers hold."""
+    is_within_move: bool = False
 
     @property
     def scopes(self) -> Scopes:
@@ -45,23 +48,26 @@ class Route:
         return own if self.ceiling is None else own & self.ceiling
 
 
-def routes(start: Agent, agents: Mapping[str, Agent]) -> Iterator[Route]:
+def routes(start: Agent, agents: Mapping[str, Agent], partners: Partners | None = None) -> Iterator[Route]:
     """The shortest route to each agent with each set of scopes, beginning with `start` itself."""
     queue = deque([Route(start)])
-    seen: set[tuple[str, Scopes | None]] = {(start.name, None)}
+    seen: set[tuple[str, Scopes | None, bool]] = {(start.name, None, False)}
     while queue:
         route = queue.popleft()
         yield route
         # After a handoff the new agent uses its own grant, but never more than any askers hold.
-        moves = [("handoff", name, route.ceiling) for name in route.agent.handoffs]
-        moves += [("delegation", name, route.scopes) for name in route.agent.delegates if name in agents]
+        moves = [("handoff to", name, route.ceiling) for name in route.agent.handoffs]
+        moves += [("delegation to", name, route.scopes) for name in route.agent.delegates if name in agents]
+        if partners and route.ceiling is None and not route.is_within_move:
+            moves += [("dialogue with", name, None) for name in partners.get(route.agent.name, ())]
         steps = (
             route.steps if len(route.steps) < MAX_STEPS_KEPT else (*route.steps[: MAX_STEPS_KEPT - 2], "...")
         )
         for move, name, ceiling in moves:
-            if (name, ceiling) not in seen:
-                seen.add((name, ceiling))
-                queue.append(Route(agents[name], (*steps, f"{move} to {name}"), ceiling))
+            is_within_move = route.is_within_move or move == "dialogue with"
+            if (name, ceiling, is_within_move) not in seen:
+                seen.add((name, ceiling, is_within_move))
+                queue.append(Route(agents[name], (*steps, f"{move} {name}"), ceiling, is_within_move))
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,10 +79,12 @@ class Reach:
     is_complete: bool
 
 
-def reach(start: Agent, agents: Mapping[str, Agent], needs: Mapping[str, Scopes]) -> Reach:
+def reach(
+    start: Agent, agents: Mapping[str, Agent], needs: Mapping[str, Scopes], partners: Partners | None = None
+) -> Reach:
     tools: dict[str, Route] = {}
     searchers: dict[str, Route] = {}
-    found = routes(start, agents)
+    found = routes(start, agents, partners)
     for route in islice(found, MAX_ROUTES):
         held = route.scopes
         for tool in route.agent.tool_names:

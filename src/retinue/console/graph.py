@@ -10,10 +10,11 @@ from retinue.config.schema import Agent, TeamConfig
 from retinue.config.schema.discovery import SEARCH_TOOL
 from retinue.config.tool_checks import known_tools
 from retinue.console.workflow_graph import WorkflowGraph, workflow_graph
+from retinue.dialogue.role_setup import partners
 from retinue.journal import events as ev
 
 NodeKind = Literal["agent", "tool"]
-EdgeKind = Literal["handoff", "delegation", "next", "tool"]
+EdgeKind = Literal["handoff", "delegation", "dialogue", "next", "tool"]
 
 SOURCES = {
     "tool_services": "service",
@@ -78,6 +79,9 @@ def team_graph(team: TeamConfig) -> Graph:
         for name in agent.delegates:
             graph.edge(agent.name, name, "delegation")
         _add_tools(graph, team, agent, needs)
+    for opener, others in partners(team.dialogues).items():
+        for name in others:
+            graph.edge(opener, name, "dialogue")
     for speaker, follower in pairwise(_speaking_order(team)):
         graph.edge(speaker, follower, "next")
     if isinstance(team.workflow, list):
@@ -127,7 +131,10 @@ def light_path(graph: Graph, events: list[ev.Event]) -> None:
             case ev.TurnBegan():
                 holders[event.turn] = event.agent
                 graph.node("agent", event.agent).visited = True
-                if event.parent is not None:
+                if event.parent is not None and event.dialogue:
+                    if event.agent != holders[event.parent]:
+                        graph.edge(holders[event.parent], event.agent, "dialogue").taken += 1
+                elif event.parent is not None:
                     graph.edge(holders[event.parent], event.agent, "delegation").taken += 1
                 elif event.round:
                     speakers[event.round] = event.agent

@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from retinue.console.graph import Edge, Graph, Node
 from retinue.console.workflow_graph import StepNode, WorkflowGraph
 
-ARROWS = {"handoff": "==>|hands off|", "delegation": "-.->|asks|", "next": "-->|then|", "tool": "---"}
+ARROWS = {
+    "handoff": "==>|hands off|",
+    "delegation": "-.->|asks|",
+    "dialogue": "-.->|opens a dialogue with|",
+    "next": "-->|then|",
+    "tool": "---",
+}
 SHAPES = {"agent": '(["{}"])', "tool": '["{}"]'}
 STEP_SHAPES = {"start": '(("{}"))', "end": '(("{}"))', "if": '{{"{}"}}', "until": '{{"{}"}}', **SHAPES}
 VERBS = {"agent": "holds", "tool": "needs"}

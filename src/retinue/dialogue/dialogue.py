@@ -19,7 +19,7 @@ from retinue.dialogue.tasks import BackgroundTasks, Timer
 from retinue.dialogue.transports.base import Transport
 from retinue.errors import RetinueError
 from retinue.journal import dialogue_events as ev
-from retinue.journal.events import RunStopped
+from retinue.journal.events import RunStopped, Status
 
 MAILBOX_SIZE = 100
 
@@ -159,10 +159,14 @@ class Dialogue:
 
     async def ask(self, question: Any) -> Message | None:
         """Put a question to the partner in a side dialogue. This dialogue's clock keeps running."""
-        side_id = f"{self.id[:200]}~{self.peer.new_id()}"
+        side_id = self.side_id(self.peer.new_id())
         side = await self.peer.open("query", "query", question, to=self.partner, conversation_id=side_id)
         await side.ended()
         return side.messages[-1] if len(side.messages) > 1 else None
+
+    def side_id(self, name: str) -> str:
+        """The id of a side dialogue. What stands before its last `~` is this dialogue's."""
+        return f"{self.id[:200]}~{name}"
 
     async def until(self, condition: Callable[[], bool]) -> None:
         """Wait until the condition holds or the dialogue has ended."""
@@ -335,7 +339,15 @@ class Dialogue:
         if self.progress.outcome and not (self.worker or self._outboxes or self._closed):
             self.close()
 
-    def close(self) -> None:
+    def suspend(self) -> None:
+        """Stop this side and its clock, until `DialogueJournal.reopen_suspended` takes it up again."""
+        if self.worker:
+            self.worker.cancel()
+        for outbox in self._outboxes.values():
+            outbox.abandon()
+        self.close("paused")
+
+    def close(self, unless_done: Status = "interrupted") -> None:
         """Let go of the dialogue. Unless all is done, the journal has it resumed at the next start."""
         done = self.outcome and not (self.worker or self._outboxes)
         self._closed = True
@@ -343,7 +355,7 @@ class Dialogue:
         self._timer.cancel()
         self._wake()
         if self.log:
-            stopped = RunStopped(status="interrupted", agent=self.peer.name, steps=len(self.messages))
+            stopped = RunStopped(status=unless_done, agent=self.peer.name, steps=len(self.messages))
             if done:
                 stopped.status = "failed" if self.error or self.outcome in RUNTIME_OUTCOMES else "completed"
                 stopped.output, stopped.error = self.outcome, self.error

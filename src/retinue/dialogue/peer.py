@@ -123,7 +123,7 @@ class Peer:
             await self.background.finished()
             raise
         if self.journal:
-            await self.journal.resume()
+            self.journal.resume()
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -1,6 +1,7 @@
 """An agent's dialogues in the journal: starting their runs, and picking them up after a restart."""
 
 import logging
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
@@ -27,7 +28,8 @@ class DialogueJournal:
     def __init__(self, peer: Participant, store: Storage, team: str) -> None:
         self._peer, self._store, self._team = peer, store, team
         self._session = f"{KIND}:{peer.name}"
-        self._reopened: list[tuple[Dialogue, Event]] = []
+        self._reopened: list[tuple[Dialogue, Event, float]] = []
+        """Each with its last step, and the time from which its clock runs."""
         self._drops: Log | None = None
         self._minute = self._drops_in_minute = 0
 
@@ -103,16 +105,26 @@ class DialogueJournal:
             with suppress(RunHeld):
                 await self._reopen(await self._store.claim(run.run_id), groups)
 
-    async def resume(self) -> None:
+    async def reopen_suspended(self, conversation_ids: Iterable[str]) -> None:
+        """Rebuild those of these dialogues that were suspended."""
+        groups: dict[str, Group] = {}
+        for run_id in map(self._run_id, conversation_ids):
+            with suppress(UnknownRun, RunHeld):
+                last = (await self._store.events(run_id))[-1]
+                if isinstance(last, RunStopped) and last.status == "paused":
+                    await self._reopen(await self._store.claim(run_id), groups, with_fresh_clock=True)
+
+    def resume(self) -> None:
+        """Set the rebuilt dialogues going: their clocks, their unanswered messages and their handlers."""
         reopened, self._reopened = self._reopened, []
-        for dialogue, last_step in reopened:
-            dialogue.start_clock(elapsed=0 if dialogue.outcome else self._peer.clock() - last_step.at)
+        for dialogue, last_step, since in reopened:
+            dialogue.start_clock(elapsed=0 if dialogue.outcome else self._peer.clock() - since)
             if not (dialogue.outcome and isinstance(last_step, ev.DialogueTimedOut)):
                 for message in _unanswered(dialogue):  # The other side drops those that it has already.
                     dialogue.post(str(message.receiver_id), self._peer.frame_of(message))
             dialogue.dispatch()
 
-    async def _reopen(self, lease: Lease, groups: dict[str, Group]) -> None:
+    async def _reopen(self, lease: Lease, groups: dict[str, Group], with_fresh_clock: bool = False) -> None:
         started, *events = await self._store.events(lease.run_id)
         assert isinstance(started, RunStarted)
         log = Log(self._store, lease, self._peer.clock, seq=(events or [started])[-1].seq)
@@ -134,7 +146,8 @@ class DialogueJournal:
             groups.setdefault(group, Group(group)).add(dialogue)
         await log.commit()
         self._peer.dialogues[dialogue.id] = dialogue
-        self._reopened.append((dialogue, _last_step(events) or started))
+        last_step = _last_step(events) or started
+        self._reopened.append((dialogue, last_step, self._peer.clock() if with_fresh_clock else last_step.at))
 
     async def _give_up(self, log: Log, stopped: RunStopped) -> None:
         stopped.agent = self._peer.name

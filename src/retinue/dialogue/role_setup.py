@@ -43,3 +43,20 @@ def check_roles(section: Dialogues) -> list[str]:
         for fault in check(protocol.table).faults:
             warnings[f"The protocol {protocol.name} has a fault, {fault}"] = None
     return list(warnings)
+
+
+def partners(section: Dialogues | None) -> dict[str, list[str]]:
+    """By agent, the others whose models it can bring to act by opening a dialogue."""
+    roles = [(played, Protocol.load(played.protocol)) for played in section.roles] if section else []
+    answerers = {each.agent for each, protocol in roles if protocol.name == "query" and not each.handler}
+    found: dict[str, dict[str, None]] = {}
+    for opener, protocol in roles:
+        if not protocol.role(opener.role).start.sends:
+            continue
+        for other, its in roles:
+            is_opposite = (
+                its.name == protocol.name and other.role != opener.role and other.agent != opener.agent
+            )
+            if is_opposite and (not other.handler or other.agent in answerers):  # It may be asked to clarify.
+                found.setdefault(opener.agent, {})[other.agent] = None
+    return {agent: list(others) for agent, others in found.items()}

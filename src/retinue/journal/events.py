@@ -110,7 +110,9 @@ class TurnBegan(Event, tag="turn_began"):
     sees_history: bool = False
     """Whether the session's earlier messages come before these."""
     parent: str | None = None
-    """For a delegate: the turn that asked."""
+    """For a delegate: the turn that asked. For a move: the turn that opened the dialogue."""
+    dialogue: str | None = None
+    """For a move: the conversation's id."""
     round: int | None = None
     """In a discussion: how many times speakers have been chosen, from 1."""
 

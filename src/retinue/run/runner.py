@@ -61,7 +61,9 @@ class Runner:
         if self.config.dialogues:  # Unlike the other capabilities, this one starts runs of its own.
             from retinue.run.dialogues.roles import Roles
 
-            self.team.capabilities.append(Roles(self.config.dialogues, self))
+            self.team.capabilities.append(
+                Roles(self.config.dialogues, self.team, self.store, self.begin_move)
+            )
         self._make_deps = resolve(self.config.deps)
         self._keys: tuple[str | None, str | None] | None = None
 
@@ -99,6 +101,12 @@ class Runner:
         run = Run(self.team, self.store, Lease(started.run_id), RunState(started, Earlier()), deps)
         run.unredacted_context = given
         run.record(started)
+        return run
+
+    async def begin_move(self, briefing: str, labels: dict[str, str]) -> Run:
+        """A run for one move in a dialogue that no run of this team has opened."""
+        run = await self.begin(briefing, labels=labels, kind="move")
+        run.deps = await self._deps(run.deps, None)
         return run
 
     async def reopen(

@@ -179,7 +179,9 @@ class RunService:
         if summary.status == "cancelled":
             raise NotWaiting(f"Run {run_id} is already cancelled, so there is nothing to decide.")
         runner = None
-        if then_restart and summary.status != "paused":
+        if (
+            then_restart and summary.status != "paused" and summary.kind != "move"
+        ):  # A move goes on by itself.
             state = await self._state(run_id)
             if state.pending and (state.definition or self.runner):
                 runner = await self._runner_of(run_id)

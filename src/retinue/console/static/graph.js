@@ -10,7 +10,13 @@ const LINE = 15;
 const LANE = 7; // between the arrows that pass over a column
 const SMALL = { width: 150, across: 40, down: 14, letters: 18, roles: false };
 const LARGE = { width: 250, across: 130, down: 26, letters: 32, roles: true };
-const VERBS = { handoff: "hands off to", delegation: "asks", next: "speaks before", tool: "uses" };
+const VERBS = {
+  handoff: "hands off to",
+  delegation: "asks",
+  dialogue: "opens a dialogue with",
+  next: "speaks before",
+  tool: "uses",
+};
 
 export function drawGraph({ nodes, edges }, { isLarge = false } = {}) {
   if (!nodes.length) return h("p.muted", null, "No agent has spoken yet.");
@@ -48,7 +54,7 @@ export function drawGraph({ nodes, edges }, { isLarge = false } = {}) {
 
 function columnsOf(nodes, edges) {
   const moves = Map.groupBy(
-    edges.filter(({ kind }) => kind === "handoff" || kind === "delegation"),
+    edges.filter(({ kind }) => ["handoff", "delegation", "dialogue"].includes(kind)),
     (edge) => edge.source,
   );
   const agents = nodes.filter((node) => node.kind === "agent");
@@ -158,6 +164,7 @@ const isBlocked = (edge) => !edge.taken && (edge.lacks.length > 0 || edge.refuse
 const LEGEND = [
   ["handoff", "hands off", (edge) => edge.kind === "handoff"],
   ["delegation", "asks", (edge) => edge.kind === "delegation"],
+  ["dialogue", "opens a dialogue with", (edge) => edge.kind === "dialogue"],
   ["next", "speaks before", (edge) => edge.kind === "next"],
   ["tool", "may call", (edge) => edge.kind === "tool"],
   ["blocked", "lacks the scope, or was refused", isBlocked],
@@ -170,7 +177,7 @@ function legend(edges) {
       "svg.edge",
       { class: name, width: 24, height: 8, "aria-hidden": "true" },
       svg("path", { d: "M0 4H20" }),
-      ["handoff", "delegation", "next"].includes(name) && svg("polygon", { points: "24,4 17,0 17,8" }),
+      ["handoff", "delegation", "dialogue", "next"].includes(name) && svg("polygon", { points: "24,4 17,0 17,8" }),
     );
   return h(
     "p.legend",

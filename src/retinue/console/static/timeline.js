@@ -64,7 +64,7 @@ export class Timeline {
     turn_began: (event) => {
       if (event.parent == null) return;
       this.#depths.set(event.turn, Math.min(MAX_INDENT, (this.#depths.get(event.parent) ?? 0) + 1));
-      this.#row(event, "move", ["Delegated to ", h("b", null, event.agent)]);
+      this.#row(event, "move", [event.dialogue ? "A dialogue's move by " : "Delegated to ", h("b", null, event.agent)]);
     },
     model_asked: (event) => {
       this.#giveUp(event.turn);

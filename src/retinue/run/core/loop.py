@@ -9,6 +9,7 @@ from retinue.errors import Retry
 from retinue.journal.events import Answered, HandedOff, MessageAdded, SignalHeeded
 from retinue.models.base import Message
 from retinue.run.core.asking import ask_model
+from retinue.run.core.executor import Executor
 from retinue.run.core.gate import pass_gate
 from retinue.run.core.halt import Failure, Waiting
 from retinue.run.core.hooks import apply_hooks, call_user_code
@@ -18,11 +19,12 @@ from retinue.run.core.run import Run
 from retinue.run.core.state import Turn
 
 
-async def take_turn(run: Run, turn: Turn) -> Answered:
+async def take_turn(run: Run, turn: Turn, executor: Executor | None = None) -> Answered:
+    """Work until the turn has its answer. `executor` orders this turn's calls in place of the run's own."""
     while turn.answer is None:
         if turn.calls:
             calls = [call for call in turn.calls if not call.ended]
-            await run.executor.run_all([partial(pass_gate, run, turn, call) for call in calls])
+            await (executor or run.executor).run_all([partial(pass_gate, run, turn, call) for call in calls])
         elif turn.handoff:
             run.record(HandedOff(turn=turn.id, agent=turn.agent, to=turn.handoff))
         elif run.is_pause_asked:

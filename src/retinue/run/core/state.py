@@ -96,7 +96,12 @@ class Turn:
 
     @property
     def delegators(self) -> tuple[str, ...]:
-        return (*self.parent.delegators, self.parent.agent) if self.parent else ()
+        """Those for whom its agent acts. In a dialogue, each agent acts for itself."""
+        return (*self.parent.delegators, self.parent.agent) if self.parent and not self.began.dialogue else ()
+
+    @property
+    def is_within_move(self) -> bool:
+        return bool(self.began.dialogue or (self.parent and self.parent.is_within_move))
 
 
 @dataclass(slots=True, eq=False)
@@ -182,7 +187,7 @@ class RunState:
 
     @property
     def top_turns(self) -> list[Turn]:
-        """The turns that are not a delegate's."""
+        """The turns that are neither a delegate's nor a move in a dialogue that the run opened."""
         return [turn for turn in self.turns.values() if turn.parent is None]
 
     @property

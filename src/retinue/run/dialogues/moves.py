@@ -9,7 +9,7 @@ from retinue.dialogue.message import IllegalMove
 from retinue.dialogue.protocol import Protocol
 from retinue.dialogue.table import Label
 from retinue.errors import ToolError
-from retinue.tools.base import Context, Tool, one_text_argument
+from retinue.tools.base import Context, Tool
 
 MESSAGES_SHOWN = 20
 MAX_CONTENT_SHOWN = 4000
@@ -70,7 +70,7 @@ def move_tools(dialogue: Dialogue) -> list[Tool]:
     for name, label in zip(tool_names(moves), moves, strict=True):
         parameters, key = content_schema(protocol, label)
         description = describe(protocol, dialogue.progress.view.states, label) or f"{label}."
-        tools.append(Tool(name, description, parameters, _sender(dialogue, label, key)))
+        tools.append(Tool(name, description, parameters, _sender(dialogue, label, key), idempotent=True))
     return tools
 
 
@@ -88,17 +88,23 @@ def _sender(
     return send
 
 
-def clarifying_tool(dialogue: Dialogue) -> Tool:
-    async def ask(arguments: dict[str, Any], _: Context) -> str:
-        answer = await dialogue.ask(arguments["question"])
-        if answer is None:
-            raise ToolError(f"{dialogue.partner} did not answer.")
-        return f"{answer.performative} {_quoted(answer.content)}"
+def briefing(dialogue: Dialogue) -> str:
+    """What a model is told before its move. Only the opener's side knows the request behind the dialogue."""
+    role, protocol = dialogue.progress.binding.role.name, dialogue.progress.binding.protocol.name
+    request = (dialogue.goal or {}).get("request", "")
+    others = [
+        f"With {each.partner}:\n{transcript(each)}" for each in dialogue.group or () if each is not dialogue
+    ]
+    own = f"You are the {role} in a {protocol} dialogue with {dialogue.partner}. So far:"
+    parts = [request, *others, f"{own}\n{transcript(dialogue)}", "Make your next move."]
+    return "\n\n".join(filter(None, parts))
 
-    parameters = one_text_argument("question")
-    return Tool(
-        "ask_for_clarification", f"Ask {dialogue.partner} a question before you answer.", parameters, ask
-    )
+
+def clarification(question: Dialogue) -> str:
+    """The answer in a side dialogue."""
+    if len(question.messages) < 2:
+        raise ToolError(f"{question.partner} did not answer.")
+    return f"{question.messages[-1].performative} {_quoted(question.messages[-1].content)}"
 
 
 def transcript(dialogue: Dialogue, start: int = 0) -> str:

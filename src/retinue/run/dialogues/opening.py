@@ -1,8 +1,10 @@
-"""The tool call with which a model opens a dialogue, and waits for its outcome."""
+"""The tool calls with which a model opens a dialogue or asks a question in one."""
 
 import asyncio
 import hashlib
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from retinue.dialogue.binding import RoleBinding
@@ -11,9 +13,10 @@ from retinue.dialogue.message import IllegalMove
 from retinue.dialogue.peer import Peer
 from retinue.dialogue.table import Label
 from retinue.errors import ToolError
-from retinue.run.capabilities.memory import PARTITION_LABEL
 from retinue.run.core.run import Run
-from retinue.run.dialogues.moves import conclusion
+from retinue.run.core.state import Turn
+from retinue.run.dialogues.hosting import Hosts
+from retinue.run.dialogues.moves import clarification, conclusion
 from retinue.tools.base import Context
 
 RECIPIENT = "recipient"
@@ -22,29 +25,44 @@ SEARCH_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Opening:
-    """The dialogue is named after the call, so a call that a crash cut off joins it again."""
+class Opener:
+    """An agent that opens dialogues from a turn. Each is named after its call, so a resumed call joins it."""
 
     run: Run
+    turn: Turn
     peer: Peer
-    binding: RoleBinding
-    label: Label
-    content_key: str | None
+    hosts: Hosts
 
-    async def __call__(self, arguments: dict[str, Any], context: Context) -> str:
+    def name_for(self, context: Context) -> str:
         call = f"{context.idempotency_key} {self.run.state.started.at}"  # A trial's id can come again.
-        name = hashlib.sha256(call.encode()).hexdigest()[:16]
-        dialogues = await self._opened_before(name) or await self._open(name, dict(arguments), context)
-        for dialogue in dialogues:
-            await dialogue.ended()
-        return "\n\n".join(map(conclusion, dialogues))
+        return hashlib.sha256(call.encode()).hexdigest()[:16]
 
-    async def _opened_before(self, name: str) -> list[Dialogue]:
-        numbered = [f"{name}.{number}" for number in range(1, MAX_CALLED_AT_ONCE + 1)]
-        found = [
-            await self._find(each) for each in (numbered if self.binding.protocol.table.many else [name])
-        ]
-        return list(filter(None, found))
+    async def converse(
+        self, ids: list[str], open_them: Callable[[], Awaitable[list[Dialogue]]], context: Context
+    ) -> list[Dialogue]:
+        """Open the dialogues, unless an earlier attempt at this call has, and host them until they end."""
+        async with self.hosts.hosting(self.run, self.turn, context.call_id, ids) as host:
+            await host.resume()
+            try:
+                dialogues = [each for each in [await self._find(each) for each in ids] if each]
+                dialogues = dialogues or await open_them()
+            except IllegalMove as error:
+                raise ToolError(str(error)) from None
+            await host.wait_for(dialogues)
+        return dialogues
+
+    async def ask(self, about: Dialogue, arguments: dict[str, Any], context: Context) -> str:
+        """Put a question to the partner, in a side dialogue."""
+        name = about.side_id(self.name_for(context))
+
+        async def open_query() -> list[Dialogue]:
+            query = ("query", "query", arguments["question"])
+            return [
+                await self.peer.open(*query, to=about.partner, conversation_id=name, goal={"request": ""})
+            ]
+
+        [question] = await self.converse([name], open_query, context)
+        return clarification(question)
 
     async def _find(self, conversation_id: str) -> Dialogue | None:
         if dialogue := self.peer.dialogues.get(conversation_id):
@@ -57,26 +75,32 @@ class Opening:
             )
         return dialogue
 
-    async def _open(self, name: str, arguments: dict[str, Any], context: Context) -> list[Dialogue]:
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    """The tool for one first move of one role."""
+
+    opener: Opener
+    binding: RoleBinding
+    label: Label
+    content_key: str | None
+
+    async def __call__(self, arguments: dict[str, Any], context: Context) -> str:
+        name = self.opener.name_for(context)
+        numbered = [f"{name}.{number}" for number in range(1, MAX_CALLED_AT_ONCE + 1)]
+        ids = numbered if self.binding.protocol.table.many else [name]
+        dialogues = await self.opener.converse(ids, partial(self._open, name, dict(arguments)), context)
+        return "\n\n".join(map(conclusion, dialogues))
+
+    async def _open(self, name: str, arguments: dict[str, Any]) -> list[Dialogue]:
         casts = await self._casts(arguments.pop(RECIPIENT, None))
         content = arguments.get(self.content_key) if self.content_key else arguments
-        move, goal = (self.binding.protocol, self.label.performative, content), self._goal(context)
-        try:
-            if self.binding.protocol.table.many:
-                return list(await self.peer.open_many(*move, to=casts, conversation_id=name, goal=goal))
-            return [await self.peer.open(*move, to=casts[0], conversation_id=name, goal=goal)]
-        except IllegalMove as error:
-            raise ToolError(str(error)) from None
-
-    def _goal(self, context: Context) -> dict[str, Any]:
-        """What the later moves inherit of this run. Its caller and label decide whose memory they use."""
-        started = self.run.state.started
-        return {
-            "request": started.input if isinstance(started.input, str) else "",
-            "context": context.variables,
-            "caller": started.caller,
-            "labels": {name: value for name, value in started.labels.items() if name == PARTITION_LABEL},
-        }
+        peer, request = self.opener.peer, self.opener.run.state.started.input
+        move = (self.binding.protocol, self.label.performative, content)
+        goal = {"request": request if isinstance(request, str) else ""}
+        if self.binding.protocol.table.many:
+            return list(await peer.open_many(*move, to=casts, conversation_id=name, goal=goal))
+        return [await peer.open(*move, to=casts[0], conversation_id=name, goal=goal)]
 
     async def _casts(self, recipient: str | None) -> list[dict[str, str]]:
         """The most trusted agent for each other role, and several for a `many` role."""
@@ -99,7 +123,7 @@ class Opening:
     async def _search(self, capability: str) -> list[str]:
         """Gives a peer that is just starting a moment to appear."""
         for _ in range(4 * SEARCH_SECONDS):
-            if found := await self.peer.find(capability):
+            if found := await self.opener.peer.find(capability):
                 return found
             await asyncio.sleep(0.25)
         return []

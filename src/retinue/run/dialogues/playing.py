@@ -1,136 +1,123 @@
-"""A model plays a role: each of its turns in a dialogue is a short run that ends with one move."""
+"""A model plays a role. Its moves are turns of the run that opened the dialogue, or else short runs."""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 from retinue.dialogue.dialogue import Dialogue, Group
 from retinue.dialogue.message import Message
-from retinue.errors import RetinueError
-from retinue.journal.events import Answered, TurnBegan
-from retinue.run.core.executor import Executor, Job
-from retinue.run.core.halt import Failure, Halt
-from retinue.run.core.loop import take_turn
+from retinue.journal.events import Answered, RunResumed
+from retinue.journal.store import RunHeld
+from retinue.run.core.halt import Failure, Halt, Waiting
 from retinue.run.core.run import Run
-from retinue.run.dialogues.moves import transcript
+from retinue.run.core.state import Turn
+from retinue.run.dialogues.hosting import Hosts
+from retinue.run.dialogues.moves import briefing
+from retinue.run.dialogues.turns import Move, NoMove
 
-if TYPE_CHECKING:
-    from retinue.run.runner import Runner
+POLL_SECONDS = 0.1
 
-KIND = "move"
-ATTEMPTS = 3
-
-
-class _Over(BaseException):
-    pass
-
-
-@dataclass(eq=False)
-class Move(Executor):
-    """Runs a reply's calls one by one, and stops the run as soon as the dialogue has moved on."""
-
-    dialogue: Dialogue
-    clarify: bool
-    _said: int = field(init=False)
-
-    def __post_init__(self) -> None:
-        self._said = self._sent()
-
-    def _sent(self) -> int:
-        return sum(self.dialogue.progress.sent.values())
-
-    @property
-    def is_made(self) -> bool:
-        return self._sent() > self._said
-
-    @property
-    def is_required(self) -> bool:
-        return self.dialogue.progress.view.must_speak
-
-    async def run_all(self, jobs: Sequence[Job]) -> None:
-        for job in jobs:
-            await job()
-            if self.is_made or not self.dialogue.moves:
-                raise _Over
+BeginMove = Callable[[str, dict[str, str]], Awaitable[Run]]
+"""Makes a run of kind `move` from its input and labels."""
 
 
 class ModelPlayer:
-    """The handler of a role that has none of its own."""
+    """The handler of the roles that have none of their own."""
 
-    def __init__(self, runner: "Runner", clarify: bool) -> None:
-        self._runner = runner
-        self._clarify = clarify
+    def __init__(self, hosts: Hosts, begin_move: BeginMove) -> None:
+        self._hosts = hosts
+        self._begin_move = begin_move
+        self._moves: dict[str, list[Move]] = {}
+        """Those being made, by conversation."""
         self._deciding: WeakKeyDictionary[Group, asyncio.Lock] = WeakKeyDictionary()
 
-    async def __call__(self, dialogue: Dialogue, _message: Message | None) -> None:
+    def move_of(self, turn: Turn) -> Move | None:
+        """The move that a turn is to make."""
+        moves = self._moves.get(turn.began.dialogue or "", ())
+        return next((move for move in moves if move.turn is turn), None)
+
+    async def handle(self, dialogue: Dialogue, _message: Message | None, *, clarify: bool) -> None:
         if dialogue.group is None:
-            await self._speak(dialogue)
+            await self._speak(dialogue, clarify)
         elif dialogue.moves:
             # It hears every bid before it answers one, and knows what it has told the others.
             await dialogue.group.replies()
             async with self._deciding.setdefault(dialogue.group, asyncio.Lock()):
-                await self._speak(dialogue)
+                await self._speak(dialogue, clarify)
 
-    async def _speak(self, dialogue: Dialogue) -> None:
+    async def _speak(self, dialogue: Dialogue, clarify: bool) -> None:
+        hosted_as = await self._hosts.opened_by_a_run(dialogue) if dialogue.moves else None
         while dialogue.moves and not dialogue.mailbox:  # A newer arrival brings a turn of its own.
-            move = Move(dialogue, self._clarify)
-            await self._run(move)
+            move = Move(dialogue, clarify)
+            self._moves.setdefault(dialogue.id, []).append(move)
+            try:
+                if hosted_as is None:
+                    await self._run_alone(move)
+                elif not ((host := self._hosts.get(hosted_as)) and await host.play(move)):
+                    await asyncio.sleep(POLL_SECONDS)  # until the run is resumed, or the dialogue times out
+                    continue
+            finally:
+                self._moves[dialogue.id].remove(move)
+                if not self._moves[dialogue.id]:
+                    del self._moves[dialogue.id]
             if not (move.is_made and move.is_required):
                 return
 
-    async def _run(self, move: Move) -> None:
-
+    async def _run_alone(self, move: Move) -> None:
+        """Answer an outsider, in a run of the move's own."""
         dialogue = move.dialogue
-        goal = dialogue.goal or {}
-        labels = {"agent": dialogue.peer.name, "conversation": dialogue.id, **goal.get("labels", {})}
-        run = await self._runner.begin(
-            _briefing(dialogue, goal.get("request", "")),
-            context=goal.get("context"),
-            caller=goal.get("caller"),
-            labels=labels,
-            kind=KIND,
-        )
-        run.executor = move
+        labels = {"agent": dialogue.peer.name, "conversation": dialogue.id}
+        run = await self._begin_move(briefing(dialogue), labels)
         try:
-            async with asyncio.timeout(self._runner.config.limits.seconds):
-                await _until_moved(run, move)
-        except Halt as halt:
-            reason = halt.reason or "A move cannot wait for a person."
-            await run.stop("failed", error=reason)
-            raise RetinueError(reason) from None
+            answer = await _make_with_approvals(run, move)
+        except (Halt, NoMove) as error:
+            await _fail(run, str(error))
+            raise NoMove(str(error)) from None
         except BaseException as error:
-            await run.stop("failed", error=str(error) or "It ran out of time, or its agent stopped.")
+            await _fail(run, str(error) or "It ran out of time, or its agent stopped.")
             raise
-        said = dialogue.messages[-1].performative if move.is_made else ""
-        await run.stop("completed", answer=Answered(agent=dialogue.peer.name, text=said))
+        await run.stop("completed", answer=answer)
 
 
-async def _until_moved(run: Run, move: Move) -> None:
-    if refusal := run.state.started.refusal:
-        raise Failure(refusal)
-    agent, request = move.dialogue.peer.name, run.state.started.input
-    for attempt in range(1, ATTEMPTS + 1):
-        turn_id = f"move-{attempt}"
-        run.record(TurnBegan(turn=turn_id, agent=agent, messages=[{"role": "user", "content": request}]))
-        try:
-            await take_turn(run, run.state.turns[turn_id])
-        except _Over:
-            return
-        if not (move.is_required and move.dialogue.moves):
-            return
-        request = f"{run.state.started.input}\nOnly a tool call counts as a move."
-    raise Failure(f"{agent}'s model made no move in {ATTEMPTS} attempts.")
+async def _make_with_approvals(run: Run, move: Move) -> Answered:
+    started = run.state.started
+    if started.refusal:
+        raise Failure(started.refusal)
+    while move.dialogue.moves:
+        with suppress(Waiting):
+            async with asyncio.timeout(run.team.config.limits.seconds - run.state.seconds):
+                return await move.make(run, started.input, "move")
+        await run.stop("waiting")
+        await _wait_for_decisions(run, move.dialogue)
+    raise Failure("The dialogue went on before a person had decided.")
 
 
-def _briefing(dialogue: Dialogue, request: str) -> str:
-    binding = dialogue.progress.binding
-    others = [
-        f"With {each.partner}:\n{transcript(each)}" for each in dialogue.group or () if each is not dialogue
-    ]
-    role, protocol = binding.role.name, binding.protocol.name
-    own = f"You are the {role} in a {protocol} dialogue with {dialogue.partner}. So far:"
-    return "\n\n".join(
-        filter(None, [request, *others, f"{own}\n{transcript(dialogue)}", "Make your next move."])
-    )
+async def _wait_for_decisions(run: Run, dialogue: Dialogue) -> None:
+    """Whoever decides stores it in the journal. Returns holding the run again."""
+    while run.state.pending and dialogue.moves:
+        await asyncio.sleep(POLL_SECONDS)
+        await _catch_up(run)
+    await _reclaim(run)
+
+
+async def _catch_up(run: Run) -> None:
+    for event in await run.store.events(run.id, run.state.seq):
+        run.state.apply(event)
+
+
+async def _reclaim(run: Run) -> None:
+    while True:
+        with suppress(RunHeld):  # for a moment, by whoever decides
+            run.lease = await run.store.claim(run.id)
+            break
+        await asyncio.sleep(POLL_SECONDS)
+    await _catch_up(run)
+    run.record(RunResumed())
+
+
+async def _fail(run: Run, reason: str) -> None:
+    """A move that still waits is cancelled, so that nobody is asked to approve what can no longer run."""
+    if run.state.stopped:
+        await _reclaim(run)
+    await run.stop("cancelled" if run.state.pending else "failed", error=reason)

@@ -44,7 +44,9 @@ class Recording:
 
     def _index(self, event: ev.Event, previous: ev.Event) -> None:
         match event:
-            case ev.ModelReplied():
+            case ev.ModelReplied() if not self.state.turns[
+                event.turn
+            ].is_within_move:  # The outcome stands in.
                 turn, steps = self.state.turns[event.turn], self.steps[event.turn]
                 first_new = steps[-1].message_count if steps else 0
                 steps.append(

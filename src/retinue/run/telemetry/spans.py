@@ -72,7 +72,8 @@ class RunSpans:
         """Begun at the agent's first act, since a resumed run does not hear its turn begin."""
         key = ("invoke_agent", event.turn)
         if key not in self._open:
-            asking_call = self._open.get(("execute_tool", event.turn.removeprefix(ev.DELEGATE_TURN)))
+            call = event.turn.removeprefix(ev.DELEGATE_TURN).partition("#")[0]
+            asking_call = self._open.get(("execute_tool", call))
             parent = asking_call or self._step(event.step, event.at)
             if event.step:
                 self._inside.setdefault(event.step, []).extend([key, ("chat", event.turn)])

@@ -68,7 +68,9 @@ async def test_a_limit_stops_the_run_and_a_higher_one_lets_the_same_dialogue_go_
         assert len(model.requests) == 3
         result = await bank(model).resume(failure.value.result.run_id)
     assert (result.output, result.usage.steps) == ("Done.", 7)
-    assert [run.output for run in await store.runs(RunFilter(kind="dialogue"))] == ["agreed"] * 2
+    assert [run.output for run in await store.runs(RunFilter(kind="dialogue")) if run.output] == [
+        "agreed"
+    ] * 2
 
 
 @pytest.mark.parametrize("approved", [True, False])

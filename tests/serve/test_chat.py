@@ -178,3 +178,26 @@ async def test_with_a_key_the_caller_can_come_back_for_the_answer(connect, model
     held.release()
 
     assert text_of(await streamed(client, extra_headers=key)) == "Still here."
+
+
+async def test_closing_system_messages_come_before_the_input(connect, model_server):
+    model_server.otherwise = echo
+    _, client = await connect()
+    messages = [{"role": "user", "content": "Hi"}, {"role": "system", "content": "Be brief."}]
+
+    reply = await client.chat.completions.create(model="shop", messages=messages)
+
+    assert reply.choices[0].message.content.split() == ["heard", "Be", "brief.", "|", "Hi"]
+
+
+async def test_a_schema_that_the_team_cannot_meet_is_a_bad_request(connect, model_server):
+    model_server.script('{"city": "Oslo"}')
+    _, client = await connect(agent={"output_schema": {"type": "object", "properties": {"city": {}}}})
+
+    async def ask(key):
+        form = {"type": "json_schema", "json_schema": {"name": "n", "schema": {"required": [key]}}}
+        return await client.chat.completions.create(model="shop", messages=HELLO, response_format=form)
+
+    assert "Oslo" in (await ask("city")).choices[0].message.content
+    with pytest.raises(openai.BadRequestError, match="lacks keys"):
+        await ask("total")

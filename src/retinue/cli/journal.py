@@ -141,7 +141,8 @@ def _say_decided(verb: str, decided: list[ev.CallWaiting], run_id: str) -> None:
         say(f"{verb} {call_in_words(asked.tool, asked.arguments)}.")
     for note in {asked.note for asked in decided if asked.note}:
         say(note, "yellow")
-    say(f"Continue with: retinue resume {run_id}")
+    is_lone_move = decided[0].turn.startswith(ev.MOVE_TURN)
+    say("The move goes on by itself." if is_lone_move else f"Continue with: retinue resume {run_id}")
 
 
 def _step_in_words(event: ev.Event, titles: StepTitles) -> str | None:

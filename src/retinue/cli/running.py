@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import codecs
 import mimetypes
 import os
 import shlex
@@ -22,6 +23,7 @@ from retinue.errors import InputError
 from retinue.journal.events import Event, RunStarted
 from retinue.journal.store import RunHeld
 from retinue.run.blocking import run_until_signalled
+from retinue.run.core.admission import MAX_INPUT_CHARACTERS
 from retinue.run.core.result import Result
 from retinue.run.core.run import random_id
 from retinue.run.runner import Runner
@@ -217,7 +219,9 @@ def _context(variables: list[str] | None) -> dict[str, Any]:
 
 def _content(text: str | None, images: list[Path]) -> Content:
     if text == "-":
-        text = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
+        stdin = codecs.getreader("utf-8-sig")(sys.stdin.buffer, errors="replace")
+        if len(text := stdin.read(MAX_INPUT_CHARACTERS + 1)) > MAX_INPUT_CHARACTERS:
+            raise InputError(f"The input is over {MAX_INPUT_CHARACTERS:,} characters. Let a tool read it.")
     text = options.text(text or "")
     return [{"type": "text", "text": text}, *map(_image_part, images)] if images else text
 
@@ -226,5 +230,7 @@ def _image_part(path: Path) -> dict[str, Any]:
     media_type = mimetypes.guess_type(path)[0] or ""
     if not media_type.startswith("image/"):
         raise InputError(f"{path} is not named like a picture. --image takes PNG, JPEG, GIF or WebP files.")
+    if path.stat().st_size > (most := MAX_INPUT_CHARACTERS * 3 // 4):  # as Base64 it grows by a third
+        raise InputError(f"{path} is over {most:,} bytes. Scale the picture down.")
     url = f"data:{media_type};base64,{base64.b64encode(path.read_bytes()).decode()}"
     return {"type": "image_url", "image_url": {"url": url}}

@@ -104,6 +104,8 @@ def _described(node: Node) -> str:
         return "a mapping" if isinstance(node.value, dict) else "a list"
     if node.value is None:
         return "nothing"
+    if (kind := type(node.value)).__module__.partition(".")[0] not in ("builtins", "datetime", "pathlib"):
+        return f"a {kind.__module__}.{kind.__name__}"
     # As written, so a variable is named and its value is not shown.
     text = node.text or repr(node.value)
     return "something else" if node.shape.is_secret or "://" in text or len(text) > 60 else f"'{text}'"

@@ -16,6 +16,8 @@ SEEN_BY_SESSION = ("completed", "waiting")
 
 STEP_TURN = "step:"
 """The turn of a workflow's step, and the call of a tool step, are named by this and the step's id."""
+MOVE_TURN = "move"
+"""The turns of a run of kind `move` are named by this and a number."""
 DELEGATE_TURN = "for-"
 """A delegate's turn is named by this and the id of the call that asked it."""
 

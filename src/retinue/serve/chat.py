@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from retinue.config.schema import TeamConfig
+from retinue.run.core.output import OutputShape
 from retinue.run.core.result import Result
 from retinue.serve.answers import AnswerStream, answer_text
 from retinue.serve.desk import Desk, Order
@@ -138,6 +139,16 @@ def _check_format(chat: ChatRequest, config: TeamConfig) -> None:
     if wants_json and not any(agent.output_schema for agent in config.agents):
         message = "This team answers in text. For JSON, give its agent an `output_schema`."
         raise Problem(400, "invalid_request", message, param="response_format")
+    match chat.response_format:
+        case {"json_schema": {"schema": {"required": list(required)}}}:
+            shapes = (OutputShape(agent.output_schema) for agent in config.agents if agent.output_schema)
+            if not any(_may_have(shape.schema, required) for shape in shapes):
+                message = "The team answers by its own `output_schema`, which lacks keys that yours requires."
+                raise Problem(400, "invalid_request", message, param="response_format")
+
+
+def _may_have(schema: dict[str, Any], keys: list[Any]) -> bool:
+    return "properties" not in schema or all(str(key) in schema["properties"] for key in keys)
 
 
 def _answered(result: Result) -> Result:

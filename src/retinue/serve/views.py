@@ -13,7 +13,7 @@ _CALL = ("call", "agent", "tool")
 # Of an event that is not here, only the type and place are shown.
 _SHOWN: dict[type[ev.Event], tuple[str, ...]] = {
     ev.RunStarted: ("run_id", "team", "input", "session"),
-    ev.TurnBegan: ("agent", "parent", "round"),
+    ev.TurnBegan: ("agent", "parent", "dialogue", "round"),
     ev.ModelAsked: ("agent",),
     ev.TextStreamed: ("agent", "text"),
     ev.ModelReplied: ("agent", *_SPENT),

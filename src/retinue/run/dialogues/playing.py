@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from retinue.dialogue.dialogue import Dialogue, Group
 from retinue.dialogue.message import Message
-from retinue.journal.events import Answered, RunResumed
+from retinue.journal.events import MOVE_TURN, Answered, RunResumed
 from retinue.journal.store import RunHeld
 from retinue.run.core.halt import Failure, Halt, Waiting
 from retinue.run.core.run import Run
@@ -87,7 +87,7 @@ async def _make_with_approvals(run: Run, move: Move) -> Answered:
     while move.dialogue.moves:
         with suppress(Waiting):
             async with asyncio.timeout(run.team.config.limits.seconds - run.state.seconds):
-                return await move.make(run, started.input, "move")
+                return await move.make(run, started.input, MOVE_TURN)
         await run.stop("waiting")
         await _wait_for_decisions(run, move.dialogue)
     raise Failure("The dialogue went on before a person had decided.")

@@ -26,12 +26,15 @@ from retinue.experiments.records import save_experiment
 from retinue.journal.open import home, open_store
 from retinue.journal.store import Store
 
+Html = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write the report here, not in .retinue/reports.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would run, and run nothing.")]
+
 
 def experiment(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The experiment file.")],
-    html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the report here, not in .retinue/reports.")
-    ] = None,
+    html: Html = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write each trial as a row.")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML, for CI.")] = None,
     markdown: Annotated[
@@ -40,7 +43,7 @@ def experiment(
     fail_if_worse: Annotated[
         bool, typer.Option("--fail-if-worse", help="Exit with 1 if a variant is worse, or passes no case.")
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would run, and run nothing.")] = False,
+    dry_run: DryRun = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no earlier trial.")] = False,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run failed trials again.")] = False,
     overlays: options.Overlays = None,

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from retinue.cli import options
-from retinue.cli.experiment import check_outputs, journal_of, write_file, write_report
+from retinue.cli.experiment import DryRun, Html, check_outputs, journal_of, write_file, write_report
 from retinue.cli.findings import print_findings
 from retinue.cli.running import exit_after
 from retinue.cli.terminal import reserve_stdout, say, say_warning, write, write_json
@@ -25,10 +25,8 @@ def improve(
     out: Annotated[Path, typer.Option(metavar="FILE", help="Write the overlay here.")] = Path(
         "improved.yaml"
     ),
-    html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the report here, not in .retinue/reports.")
-    ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would run, and run nothing.")] = False,
+    html: Html = None,
+    dry_run: DryRun = False,
     overlays: options.Overlays = None,
     settings: options.Settings = None,
     database: options.DatabaseOption = None,

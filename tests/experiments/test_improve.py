@@ -161,6 +161,7 @@ async def test_a_rewrite_may_not_lose_or_add_a_variable(school, monkeypatch, adv
     school.team(**school.saying("Serve {{ id }}."))
     school.advice = advice
     assert (await search(school)).overlay == {}
+    assert sum(body["model"] == "wise" for body in school.server.requests) <= 12
 
 
 async def test_passing_trials_become_examples_whose_text_stays_text(school):

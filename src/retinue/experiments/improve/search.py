@@ -59,7 +59,7 @@ class Search:
         )
         self._has_reflected = False
         self._tried: dict[tuple[str, str], Evidence] = {}
-        self._steps = 0
+        self._steps = self._reflections = 0
 
     @property
     def trials(self) -> int:
@@ -67,8 +67,12 @@ class Search:
 
     @property
     def is_over(self) -> bool:
-        """Whether another step could take more trials than are left."""
-        return self.trials + 2 * MINIBATCH + len(self.validation) > self.split.search_trials
+        """Whether another step could take more trials than are left, or rewrites keep coming to nothing."""
+        limit = self.split.search_trials
+        return (
+            self.trials + 2 * MINIBATCH + len(self.validation) > limit
+            or self._reflections * MINIBATCH >= limit
+        )
 
     @property
     def best(self) -> Candidate:
@@ -172,6 +176,7 @@ class Search:
 
     async def _reflect(self, text: Text, current: str, trials: list[Evidence]) -> str | None:
         request = reflection_request(text, current, trials)
+        self._reflections += 1
         job = Job(
             key=digest(fingerprint(self._reflector.loaded), request),
             runner=self._reflector,

@@ -9,15 +9,17 @@ import threading
 import time
 from contextlib import aclosing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import jwt
 import pytest
 import requests
 import uvicorn
 from mcp.server.auth.middleware.auth_context import get_access_token
-from mcp.server.auth.provider import AccessToken
-from mcp.server.auth.settings import AuthSettings
+from mcp.server.auth.provider import AccessToken, AuthorizationCode
+from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions
 from mcp.server.mcpserver import MCPServer
+from mcp.shared.auth import OAuthToken
 from yarl import URL
 
 from retinue import Team
@@ -56,7 +58,12 @@ class Orders:
         self.port, self.tokens, self.revoked = free_port(), [], set()
         self.url = f"http://127.0.0.1:{self.port}/mcp"
         self.keys = jwt.PyJWKClient(f"{issuer}/jwks")
-        auth = AuthSettings(issuer_url=issuer, resource_server_url=self.url, required_scopes=["orders"])
+        auth = AuthSettings(
+            issuer_url=issuer,
+            resource_server_url=self.url,
+            required_scopes=["orders"],
+            validate_token_resource=True,
+        )
         self.server = MCPServer("orders", token_verifier=self, auth=auth, log_level="CRITICAL")
         self.server.add_tool(self.whoami)
 
@@ -81,18 +88,56 @@ class Orders:
 @pytest.fixture
 def orders(issuer):
     orders = Orders(issuer)
+    write_team(agents=[clerk("orders")], mcp_servers={"orders": {"url": orders.url}})
+    with serving(orders.server, orders.port):
+        yield orders
+
+
+@contextmanager
+def serving(server, port):
     config = uvicorn.Config(
-        orders.server.streamable_http_app(), port=orders.port, log_config=None, timeout_graceful_shutdown=1
+        server.streamable_http_app(), port=port, log_config=None, timeout_graceful_shutdown=1
     )
     web = uvicorn.Server(config)
     thread = threading.Thread(target=web.run)
     thread.start()
     while not web.started:
         time.sleep(0.01)
-    write_team(agents=[clerk("orders")], mcp_servers={"orders": {"url": orders.url}})
-    yield orders
-    web.should_exit = True
-    thread.join()
+    try:
+        yield
+    finally:
+        web.should_exit = True
+        thread.join()
+
+
+class Agreeing:
+    """What the MCP SDK's own authorization server needs to keep, for a person who agrees at once."""
+
+    def __init__(self):
+        self.client = self.code = None
+
+    async def register_client(self, client):
+        self.client = client
+
+    async def get_client(self, client_id):
+        return self.client
+
+    async def authorize(self, client, params):
+        given = params.model_dump(exclude={"state"})
+        self.code = AuthorizationCode(
+            code="c", client_id=client.client_id, expires_at=time.time() + 600, **given
+        )
+        return str(URL(str(params.redirect_uri)).with_query(code="c", state=params.state))
+
+    async def load_authorization_code(self, client, code):
+        return self.code
+
+    async def exchange_authorization_code(self, client, code):
+        return OAuthToken(access_token="granted-token")
+
+    async def load_access_token(self, token):
+        found = AccessToken(token=token, client_id="c", scopes=self.code.scopes, resource=self.code.resource)
+        return found if token == "granted-token" else None
 
 
 def clerk(source):
@@ -165,9 +210,8 @@ async def test_a_token_is_refreshed_once_when_it_is_rejected_or_old(orders, monk
             return await logins_for(load_team(".").config, store, "orders").token(Owner(), orders.url)
 
     later = time.time() + 3500
-    monkeypatch.setattr(logins.time, "time", lambda: later)
+    monkeypatch.setattr(logins, "time", SimpleNamespace(time=lambda: later))
     [third] = set(await asyncio.gather(*(token_in_a_worker() for _ in range(5))))
-    monkeypatch.undo()
     assert third != second
 
 
@@ -195,6 +239,24 @@ async def test_an_api_signs_in_by_its_document_with_a_registered_app(issuer):
         form = {"token": login.refresh_token, "client_id": "shop-app", "client_secret": login.client_secret}
         requests.post(f"{issuer}/token/revocation", form).raise_for_status()
     assert "could not be renewed (invalid_grant). Sign in with" in await ask("bob", "me")
+
+
+async def test_a_server_that_is_its_own_authorization_server():
+    origin = f"http://127.0.0.1:{(port := free_port())}"
+    auth = AuthSettings(
+        issuer_url=origin,
+        resource_server_url=f"{origin}/mcp",
+        required_scopes=["orders"],
+        validate_token_resource=True,
+        client_registration_options=ClientRegistrationOptions(enabled=True),
+    )
+    server = MCPServer("orders", auth_server_provider=Agreeing(), auth=auth, log_level="CRITICAL")
+    server.add_tool(lambda: "welcome", name="whoami")
+    write_team(agents=[clerk("orders")], mcp_servers={"orders": {"url": f"{origin}/mcp"}})
+    with serving(server, port), login_command("orders") as (process, address):
+        requests.get(address)
+        assert process.wait() == 0, process.stderr.read()
+        assert await ask(None) == "welcome"
 
 
 def test_another_state_is_ignored_and_a_refusal_stores_nothing(orders):

@@ -22,6 +22,7 @@ from retinue.net import http
 SECONDS_TO_SIGN_IN = 600
 
 Query = Mapping[str, str]
+_SIMPLEST = ("none", "client_secret_post")
 
 
 async def sign_in(
@@ -51,16 +52,19 @@ async def sign_in(
 def _request(provider: Provider, verifier: str) -> dict[str, str]:
     challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
     request = {"response_type": "code", "code_challenge": challenge, "code_challenge_method": "S256"}
-    scopes = list(provider.scopes)
-    # OpenID providers give a refresh token only for this. Alone, it would displace their default scopes.
-    if scopes and "offline_access" in provider.metadata.get("scopes_supported", ()):
-        scopes.append("offline_access")
+    scopes = _scopes(provider)
     optional = {
-        "scope": " ".join(dict.fromkeys(scopes)),
+        "scope": " ".join(scopes),
         "prompt": "consent" if "offline_access" in scopes else None,
         "resource": provider.resource,
     }
     return request | {name: value for name, value in optional.items() if value}
+
+
+def _scopes(provider: Provider) -> list[str]:
+    """OpenID providers refresh only with `offline_access`. Alone, it would displace their default scopes."""
+    is_offered = provider.scopes and "offline_access" in (provider.metadata.get("scopes_supported") or ())
+    return list(dict.fromkeys([*provider.scopes, *(["offline_access"] if is_offered else [])]))
 
 
 def _code_in(answer: Query, provider: Provider) -> str:
@@ -94,8 +98,12 @@ async def _client(provider: Provider, settings: SignIn, redirect_uri: str) -> di
         "redirect_uris": [redirect_uri],
         "grant_types": ["authorization_code", "refresh_token"],
         "response_types": ["code"],
-        "token_endpoint_auth_method": "none" if "none" in methods else with_secret,
+        "token_endpoint_auth_method": next((each for each in _SIMPLEST if each in methods), with_secret),
     }
+    # Some servers grant only what was registered, and others register only what they list.
+    listed = provider.metadata.get("scopes_supported")
+    if scopes := [scope for scope in _scopes(provider) if not listed or scope in listed]:
+        wanted["scope"] = " ".join(scopes)
     try:
         async with (await http()).post(url, json=wanted, timeout=TIMEOUT, allow_redirects=False) as response:
             reply = await response.json(content_type=None)

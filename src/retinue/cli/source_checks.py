@@ -44,7 +44,7 @@ def listed_tools(config: TeamConfig, catalogue: Catalogue, if_unsure: str = "") 
     """The names that no source offers. While a source's tools are unknown, that is only a warning."""
     catalogue.merge()
     unread = config.named_sources.keys() - {source.name for source in catalogue.sources if source.entries}
-    known = [*known_tools(config), *catalogue.entries]
+    known = [*known_tools(config), *config.tool_groups, *catalogue.entries]
     for user, name in _unknown(config, set(known)):
         hint = f" Did you mean '{match}'?" if (match := nearest(name, known)) else ""
         if rivals := catalogue.contested.get(name):

@@ -17,6 +17,7 @@ from retinue.testing import call
 from retinue.tools.sources.openapi import source
 from retinue.tools.sources.openapi.document import parse
 from retinue.tools.sources.openapi.styles import Parameter
+from retinue.tools.sources.track_record import FAILURES_BEFORE_REST
 from tests.support.registry import notes, results, scout_team
 
 FORM = "application/x-www-form-urlencoded"
@@ -231,6 +232,14 @@ async def test_the_details_of_an_error_reach_the_model(service):
     error = {"message": "Validation Failed", "errors": [{"field": "milestone"}]}
     service.reply = {"status": 422, "text": json.dumps(error)}
     assert "milestone" in await service.call({}, {})
+
+
+@pytest.mark.parametrize(("status", "stays_in_use"), [(404, True), (503, False)])
+async def test_wrong_calls_do_not_take_a_tool_from_everyone(service, status, stays_in_use):
+    service.reply = {"status": status}
+    for _ in range(FAILURES_BEFORE_REST):
+        await service.call({}, {})
+    assert (f"answered {status}" in await service.call({}, {})) == stays_in_use
 
 
 async def test_references_reach_files_beside_the_document_and_no_others(service):

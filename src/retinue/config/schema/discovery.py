@@ -74,7 +74,8 @@ class SignIn(Section):
             raise ValueError("give both `authorization_url` and `token_url`, or neither")
         if self.client_secret and not self.client_id:
             raise ValueError("give the `client_id` that the `client_secret` belongs to")
-        if not re.fullmatch(r"http://(127\.0\.0\.1|localhost)(:\d{1,5})?(/[^?#]*)?", self.redirect_uri):
+        found = re.fullmatch(r"http://(?:127\.0\.0\.1|localhost)(?::(\d+))?(?:/[^?#]*)?", self.redirect_uri)
+        if not found or int(found[1] or 0) >= 2**16:
             raise ValueError("`redirect_uri` must be on this machine, such as http://127.0.0.1:8976/callback")
         return self
 

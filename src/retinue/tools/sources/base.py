@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
+from retinue.errors import ToolError
 from retinue.tools.base import Context, Tool
 
 SUMMARY_CHARACTERS = 160
@@ -26,6 +27,10 @@ class Entry:
     cost: float = 0
     """US dollars for one call."""
     read_only: bool = False
+
+
+class BadCall(ToolError):
+    """The fault lies in this one call, so it does not count against the tool's track record."""
 
 
 class Source(ABC):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from retinue.errors import ToolError
 from retinue.journal.store import Store
 from retinue.tools.base import Context, Tool
-from retinue.tools.sources.base import Entry, fingerprint
+from retinue.tools.sources.base import BadCall, Entry, fingerprint
 
 if TYPE_CHECKING:
     from retinue.tools.search.index import Match
@@ -75,6 +75,8 @@ class TrackRecords:
                 )
             try:
                 result = await tool.run(arguments, context)
+            except BadCall:
+                raise
             except ToolError:
                 await self._add(tool, started, succeeded=False)
                 raise

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote_plus, unquote, unquote_to_bytes
 from xml.etree import ElementTree
 
-from retinue.errors import ToolError
+from retinue.tools.sources.base import BadCall
 from retinue.tools.sources.openapi.document import Node
 from retinue.tools.sources.openapi.request_schema import (
     file_argument,
@@ -82,7 +82,7 @@ class Body:
         """The bytes, and their Content-Type."""
         if self.format in ("form", "multipart") and not isinstance(value, dict):
             if self.format == "multipart" or not isinstance(value, str):
-                raise ToolError("The body is a form, so give it as an object with a key for each field.")
+                raise BadCall("The body is a form, so give it as an object with a key for each field.")
             return value.encode(), self.media_type
         match self.format:
             case "json":
@@ -185,7 +185,7 @@ class _File:
             try:
                 content = base64.b64decode(b"".join(content.split()), validate=True)
             except ValueError:
-                raise ToolError("The file's data URL does not hold valid base64.") from None
+                raise BadCall("The file's data URL does not hold valid base64.") from None
         is_fixed = declared == accepted != _BYTES
         return cls(content, declared if is_fixed else url[1] or declared, unquote(options.get("name", "")))
 
@@ -216,7 +216,7 @@ def _add_xml(parent: ElementTree.Element, name: str, value: Any, schema: Node) -
         return
     name, prefix = xml.get("name", name), xml.get("prefix")
     if not re.fullmatch(r"[^\W\d][\w.:-]*", name):
-        raise ToolError(f"{name!r} cannot be a name in the XML of the body.")
+        raise BadCall(f"{name!r} cannot be a name in the XML of the body.")
     tag = f"{prefix}:{name}" if prefix else name
     element = parent if xml.get("attribute") else ElementTree.SubElement(parent, tag)
     if "namespace" in xml:

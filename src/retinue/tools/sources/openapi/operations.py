@@ -9,8 +9,8 @@ from urllib.parse import quote
 from multidict import CIMultiDict
 from yarl import URL
 
-from retinue.errors import ToolError
 from retinue.tools.schemas import checked_arguments
+from retinue.tools.sources.base import BadCall
 from retinue.tools.sources.openapi.bodies import Body
 from retinue.tools.sources.openapi.document import Node, followed
 from retinue.tools.sources.openapi.request_schema import for_model, request_schema
@@ -59,7 +59,7 @@ class Operation:
         known = self.schema["properties"].keys() | self.parameters.keys()
         if (unknown := arguments.keys() - known) and "additionalProperties" not in self.schema:
             names = ", ".join(self.schema["properties"]) or "none"
-            raise ToolError(f"There is no argument '{min(unknown)}'. They are: {names}.")
+            raise BadCall(f"There is no argument '{min(unknown)}'. They are: {names}.")
         given = [
             (self.parameters[name], value) for name, value in arguments.items() if name in self.parameters
         ]
@@ -73,7 +73,7 @@ class Operation:
             headers["Cookie"] = "; ".join(cookies)
         for name, text in headers.items():
             if re.search(r"[\0-\x08\n-\x1f\x7f]", text):
-                raise ToolError(f"The header {name} cannot hold a line break or a control character.")
+                raise BadCall(f"The header {name} cannot hold a line break or a control character.")
         template, _, fixed_query = self.path.partition("#")[0].partition("?")
         texts = {each.name: each.text(value) for each, value in _in("path", values)}
         query = "&".join(filter(None, [_filled(fixed_query, texts), *_joined(_in("query", values))]))
@@ -197,5 +197,5 @@ def _filled(template: str, texts: dict[str, str]) -> str:
         names, pieces[1::2] = pieces[1::2], [texts.get(name, "") for name in pieces[1::2]]
         segments.append("".join(pieces))
         if names and segments[-1] in ("", ".", ".."):
-            raise ToolError(f"'{segments[-1]}' cannot be the value of {names[0]}, which is part of a path.")
+            raise BadCall(f"'{segments[-1]}' cannot be the value of {names[0]}, which is part of a path.")
     return "/".join(segments)

@@ -18,7 +18,7 @@ from retinue.config.schema.discovery import OpenAPIDocument
 from retinue.errors import Refusal, RetinueError, ToolError
 from retinue.tools.base import Content, Context, Tool
 from retinue.tools.http import Answer, Unauthorized, send
-from retinue.tools.sources.base import Entry
+from retinue.tools.sources.base import BadCall, Entry
 from retinue.tools.sources.credentials import Authenticator, Credentials
 from retinue.tools.sources.openapi.api import API, MISSHAPEN, cause_of, read_api
 from retinue.tools.sources.openapi.document import MAX_DOCUMENT_BYTES, read_document
@@ -138,7 +138,8 @@ async def _send(method: str, url: URL, credentials: Credentials, **request: Any)
     except Unauthorized as refusal:
         raise Refusal(f"{str(refusal).rstrip('.')}. {credentials.remedy}") from None
     if not answer.ok:
-        raise ToolError(f"The service answered {answer.status}: {answer.reason}")
+        failure = BadCall if 400 <= answer.status < 500 and answer.status not in (408, 429) else ToolError
+        raise failure(f"The service answered {answer.status}: {answer.reason}")
     return replace(answer, headers={name: credentials.redact(text) for name, text in answer.headers.items()})
 
 

@@ -59,12 +59,6 @@ class Contender:
     def _cpu_ms(self, *flags: str) -> float:
         return self.measure(0, "--jobs=200", *flags)["cpu_ms"]
 
-    def workflow_cpu_ms(self) -> float:
-        """The best of four tries, with a peer's history in SQLite and half its tries on aiohttp."""
-        transports = [[], ["--aiohttp"] if self.name in PEERS else []] * 2
-        flags = ("--job=workflow", "--jobs=30", "--history")
-        return min(self.measure(0, *flags, *transport)["cpu_ms"] for transport in transports)
-
     def row(self) -> list[str]:
         """Each figure is the better of two tries. A peer has one try with each HTTP transport."""
         transports = [[], ["--aiohttp"] if self.name in PEERS else []]
@@ -104,11 +98,22 @@ def wait_for(port: int) -> None:
 
 
 def compare_workflows(environments: Path, endpoint: str) -> None:
-    ours, theirs = (
-        Contender(name, python_for(name, environments), endpoint).workflow_cpu_ms()
-        for name in ("retinue", "langgraph")
-    )
-    print(f"CPU per workflow: Retinue {ours:.1f} ms, LangGraph {theirs:.1f} ms, ratio {ours / theirs:.2f}")
+    """Each figure is the best of four tries, taken in turns. LangGraph has half of its on aiohttp."""
+    entries = {
+        "A bare aiohttp loop": ("floor",),
+        "Retinue": ("retinue",),
+        "LangGraph, each node an agent": ("langgraph",),
+        "LangGraph, each node a bare model call": ("langgraph", "--bare"),
+    }
+    tries: dict[str, list[float]] = {title: [] for title in entries}
+    for transport in [[], ["--aiohttp"]] * 2:
+        for title, (name, *flags) in entries.items():
+            contender = Contender(name, python_for(name, environments), endpoint)
+            figures = contender.measure(0, "--job=workflow", "--jobs=10", "--history", *flags, *transport)
+            tries[title].append(figures["cpu_ms"])
+    print("| | CPU per job, ms | Retinue's share |\n|---|---|---|")
+    for title, times in tries.items():
+        print(f"| {title} | {min(times):.0f} | {min(tries['Retinue']) / min(times):.2f} |")
 
 
 def main() -> None:

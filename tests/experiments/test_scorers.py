@@ -88,3 +88,14 @@ async def test_the_judge_is_blind_marked_and_paid_once(lab):
     assert not any(word in seen for word in ("keen", "baseline", "clerk"))
     await lab.run(score=score)
     assert len(lab.server.requests) == 32
+
+
+async def test_a_scorer_reads_a_step_of_a_workflow_that_a_variant_changes(lab):
+    Path("scores.py").write_text("def reviewed(result):\n    return 'review' in result.steps\n")
+    agents = [{"name": "clerk"}, {"name": "critic"}]
+    lab.team(agents=agents, workflow=[{"agent": "clerk"}, {"name": "review", "agent": "critic"}])
+    lab.cases(1)
+    variants = {"baseline": {}, "lean": {"workflow": [{"name": "review", "remove": True}]}}
+    findings = await lab.run(variants=variants, score=["scores.py:reviewed"])
+    scores = {trial.variant: trial.values["reviewed"] for trial in findings.trials}
+    assert scores == {"baseline": 1, "lean": 0}

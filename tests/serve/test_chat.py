@@ -201,3 +201,9 @@ async def test_a_schema_that_the_team_cannot_meet_is_a_bad_request(connect, mode
     assert "Oslo" in (await ask("city")).choices[0].message.content
     with pytest.raises(openai.BadRequestError, match="lacks keys"):
         await ask("total")
+
+
+async def test_a_workflow_streams_only_its_output(connect, model_server):
+    model_server.script("A draft.", "The final text.")
+    _, client = await connect(workflow=[{"agent": "clerk"}, {"agent": "clerk"}])
+    assert text_of(await streamed(client)) == "The final text."

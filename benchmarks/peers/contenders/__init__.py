@@ -23,6 +23,7 @@ class Setup:
     url: str
     history: bool
     aiohttp: bool
+    bare: bool = False
 
     def http_client(self) -> Any:
         import openai

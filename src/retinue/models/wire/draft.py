@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -140,6 +141,7 @@ def is_trouble(finish_reason: str) -> bool:
     return _finish_kind(finish_reason.lower()) not in ("whole", None)
 
 
+@lru_cache(maxsize=64)
 def _finish_kind(finish_reason: str) -> str | None:
     return next(
         (meaning for meaning, pattern in _FINISH_KINDS.items() if re.search(pattern, finish_reason)), None

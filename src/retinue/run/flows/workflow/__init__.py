@@ -6,7 +6,7 @@ from retinue.config.code import resolve
 from retinue.journal.events import Answered, FlowEnded
 from retinue.run.core.run import Run
 from retinue.run.flows.workflow.interpreter import interpret
-from retinue.run.flows.workflow.journaling import StepJournal
+from retinue.run.flows.workflow.journaling import StepJournal, as_json
 from retinue.run.flows.workflow.steps import Workflow, as_text
 
 
@@ -15,7 +15,7 @@ async def run_workflow(run: Run) -> Answered:
     journal = StepJournal(run, by_name=isinstance(declared, list))
     main = partial(interpret, declared) if isinstance(declared, list) else resolve(declared)
     returned = await journal.run_to_end(partial(main, Workflow(journal)))
-    value = journal.as_stored(returned, lenient=True)
+    value = as_json(returned)
     text = as_text(value)
     run.record(FlowEnded(answer=text))
     answer = Answered(agent=run.state.agent, text=text, output=None if isinstance(value, str) else value)

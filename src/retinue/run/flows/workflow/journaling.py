@@ -21,6 +21,7 @@ from retinue.config.schema.workflow import id_part
 from retinue.errors import RetinueError
 from retinue.journal.events import StepBegan, StepEnded, StepFailed, StepKind, StepReopened
 from retinue.run.core.halt import Failure, Halt, Waiting
+from retinue.run.core.recorder import Unstorable
 from retinue.run.core.run import Run
 from retinue.run.core.state import StepState
 from retinue.run.flows.workflow.branches import Branch, StepError, failed_steps, position
@@ -160,8 +161,13 @@ class StepJournal:
                 raise _mismatch(f"step '{began.step}' is not given what it was given before", step)
             step = None
         if step is None:
+            self._heed_pause()
             self.run.record(began)
         return steps[began.step]
+
+    def _heed_pause(self) -> None:
+        if self.run.is_pause_asked:
+            raise Waiting
 
     async def _check_place_is_free(self, began: StepBegan) -> None:
         """Another step was recorded in this place. Unless a concurrent task asks for it, the code changed."""
@@ -186,15 +192,15 @@ class StepJournal:
                 value = await work(Attempt(step, path, may_be_retried=False))
             except StepError as error:
                 if not step.failed or step.failed.error != str(error):
-                    self.run.record(StepFailed(step=step.id, error=self.run.team.scrub(str(error))))
+                    self.run.record(StepFailed(step=step.id, error=str(error)))
                 raise
         except StepError as error:
             if asked.fallback is None:
                 raise
             value = await self._fall_back(asked, step, path, error)
-        stored = self.as_stored(value, lenient=True)
-        if not step.ended or step.ended.value != stored:
-            self.run.record(StepEnded(step=step.id, value=stored))
+        shown = as_json(value)  # only for readers, since a group's value is worked out on every pass
+        if not step.ended or step.ended.value != shown:
+            self.run.record(StepEnded(step=step.id, value=shown))
         return value
 
     async def _fall_back(
@@ -214,11 +220,12 @@ class StepJournal:
                 await asyncio.sleep(
                     min(FIRST_BACKOFF_SECONDS * 2 ** (step.failures - 1), MAX_BACKOFF_SECONDS)
                 )
+            self._heed_pause()
             attempt = Attempt(step, path, may_be_retried=step.failures < asked.retries)
             try:
-                self.run.record(StepEnded(step=step.id, value=self.as_stored(await work(attempt))))
+                self._end(step, await work(attempt))
             except AttemptFailed as failure:
-                failed = StepFailed(step=step.id, error=self.run.team.scrub(str(failure)))
+                failed = StepFailed(step=step.id, error=str(failure))
                 failed.will_retry = attempt.may_be_retried and not failure.is_final
                 failed.can_continue = failure.can_continue
                 self.run.record(failed)
@@ -230,15 +237,20 @@ class StepJournal:
         except AttemptFailed as failure:
             raise StepError(_failed(path, str(failure))) from None
 
-    def as_stored(self, value: Any, *, lenient: bool = False) -> Any:
-        """The value as a resumed run would read it, so that the code sees the same both times."""
+    def _end(self, step: StepState, value: Any) -> None:
         try:
-            text = to_json(value, inf_nan_mode="null", fallback=repr if lenient else None, by_alias=True)
-        except ValueError as error:
-            if lenient:
-                return None
+            stored = from_json(to_json(value, inf_nan_mode="null", by_alias=True))
+            self.run.record(StepEnded(step=step.id, value=stored))
+        except (ValueError, Unstorable) as error:
             raise AttemptFailed(f"Its value cannot be stored. Return JSON or a model. {error}") from None
-        return _scrubbed(from_json(text), self.run.team.scrub)
+
+
+def as_json(value: Any) -> Any:
+    """Any value as JSON, with what has no such form as text."""
+    try:
+        return from_json(to_json(value, inf_nan_mode="null", fallback=str, by_alias=True))
+    except ValueError:
+        return str(value)
 
 
 def in_words(error: BaseException) -> str:
@@ -270,11 +282,3 @@ def _place(began: StepBegan) -> object:
 
 def _digest(*parts: Any) -> str:
     return hashlib.sha256(to_json(parts, fallback=lambda value: type(value).__name__)).hexdigest()[:12]
-
-
-def _scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _scrubbed(entry, scrub) for key, entry in value.items()}
-    if isinstance(value, list):
-        return [_scrubbed(item, scrub) for item in value]
-    return scrub(value) if isinstance(value, str) else value

@@ -191,8 +191,8 @@ async def test_a_journal_of_format_1_is_read_and_written(store, postgres, postgr
 async def test_a_newer_format_is_refused(store, postgres, postgres_url):
     await store.runs()
     await store.aclose()
-    postgres.execute("UPDATE retinue.format SET version = 2", postgres_url)
-    with pytest.raises(InputError, match="has format 2"):
+    postgres.execute("UPDATE retinue.format SET version = 99", postgres_url)
+    with pytest.raises(InputError, match="has format 99"):
         await store.runs()
 
 

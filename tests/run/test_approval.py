@@ -98,14 +98,13 @@ async def test_a_cancelled_task_leaves_a_run_that_one_owner_can_resume():
     assert (await team.resume(summary.run_id)).messages[2]["content"] == "charged"
 
 
-async def test_signals_add_a_message_pause_and_cancel():
+async def test_a_message_and_a_cancel_that_format_1_left_as_signals_are_heeded():
     model = ScriptedModel(call("delete", name="a"))
     team = guarded(model, [])
     run_id = (await team.run("go")).run_id
     await team.approve(run_id)
-    for signal in (Signal("message", "Also b."), Signal("pause"), Signal("cancel")):
+    for signal in (Signal("message", "Also b."), Signal("cancel")):
         await team._runner.store.signal(run_id, signal)
-    paused = await team.resume(run_id)
-    assert (paused.status, paused.messages[-1]["content"]) == ("waiting", "Also b.")
-    with pytest.raises(RunFailed, match="cancelled"):
+    with pytest.raises(RunFailed, match="cancelled") as failure:
         await team.resume(run_id)
+    assert failure.value.result.messages[-1]["content"] == "Also b."

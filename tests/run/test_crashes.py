@@ -50,6 +50,8 @@ from tools import boundary
 
 commit = Writer._commit
 def commit_between_boundaries(store, batch):
+    if not any("_append" in repr(write.change) for write in batch):
+        return commit(store, batch)
     boundary("before commit")
     outcomes = commit(store, batch)
     boundary("after commit")

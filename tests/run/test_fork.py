@@ -48,7 +48,7 @@ async def test_a_fork_from_any_event_ends_alike_and_repeats_no_finished_call():
     runner = shop(paid := [])
     original = await runner.drive(await runner.begin("Pay"))
     events = await runner.store.events(original.run_id)
-    paid_at = next(event.seq for event in events if isinstance(event, ev.CallEnded) and event.tool == "pay")
+    paid_at = next(event.seq for event in events if isinstance(event, ev.CallStarted) and event.tool == "pay")
     for after in range(1, len(events) + 1):
         paid.clear()
         result = await runner.drive(await fork(runner, original.run_id, after))
@@ -76,11 +76,11 @@ async def test_a_fork_of_a_run_that_was_paused_heeds_its_own_signals():
     run = await runner.begin("Pay")
     await run.commit()
     await runner.store.signal(run.id, Signal("pause"))
-    assert (await runner.drive(run)).status == "waiting"
+    assert (await runner.drive(run)).status == "paused"
 
     forked = await fork(runner, run.id, run.state.seq)
-    await runner.store.signal(forked.id, Signal("cancel"))
-    assert (await runner.drive(forked)).status == "cancelled"
+    await runner.store.signal(forked.id, Signal("pause"))
+    assert (await runner.drive(forked)).status == "paused"
 
 
 async def test_a_fork_sees_its_session_but_does_not_join_it():

@@ -31,8 +31,8 @@ async def test_a_huge_input_is_refused_before_anything_runs():
 
 
 async def test_a_session_shows_only_its_latest_runs(monkeypatch):
-    assert sessions.MAX_RUNS_READ == 1000
-    monkeypatch.setattr(sessions, "MAX_RUNS_READ", 2)
+    assert sessions.MAX_ENTRIES_READ == 1000
+    monkeypatch.setattr(sessions, "MAX_ENTRIES_READ", 2)
     model = ScriptedModel(*["ok"] * 4)
     team = Team(agents=[Agent(name="a")], llm=model)
     for text in "1234":

@@ -27,11 +27,11 @@ async def take_turn(run: Run, turn: Turn, executor: Executor | None = None) -> A
             await (executor or run.executor).run_all([partial(pass_gate, run, turn, call) for call in calls])
         elif turn.handoff:
             run.record(HandedOff(turn=turn.id, agent=turn.agent, to=turn.handoff))
-        elif run.is_pause_asked:
-            raise Waiting
         elif (text := run.message_for(turn)) is not None:
             run.record(SignalHeeded(turn=turn.id, signal="message"))
             run.record(MessageAdded(turn=turn.id, message={"role": "user", "content": text}, source="person"))
+        elif run.is_pause_asked:
+            raise Waiting
         elif turn.draft:
             try:
                 await _accept(run, turn, turn.draft)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import os
 import signal
 import threading
 import weakref
@@ -9,6 +10,8 @@ from collections.abc import Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
+
+CLOSING_SECONDS = 2
 
 T = TypeVar("T")
 
@@ -18,7 +21,8 @@ class _KeptLoop:
 
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
-        weakref.finalize(self, _close, self.loop)
+        weakref.finalize(self, _close_kept, self.loop, os.getpid())
+        self.process = os.getpid()
 
 
 class _PerThread(threading.local):
@@ -30,7 +34,8 @@ _thread = _PerThread()
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     """Wait for `work`, also where a loop is running, as in a notebook. An interrupt cancels it."""
-    kept = _thread.kept = _thread.kept or _KeptLoop()
+    if (kept := _thread.kept) is None or kept.process != os.getpid():  # a forked child needs its own
+        kept = _thread.kept = _KeptLoop()
     loop = asyncio.new_event_loop() if kept.loop.is_running() else kept.loop  # a tool may call this too
     task = loop.create_task(work, context=contextvars.copy_context())
     try:
@@ -41,7 +46,7 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
         return task.result()
     finally:
         if loop is not kept.loop:
-            loop.close()
+            _close(loop)
 
 
 def run_until_signalled(work: Coroutine[Any, Any, T]) -> T:
@@ -64,12 +69,8 @@ def run_until_signalled(work: Coroutine[Any, Any, T]) -> T:
         if was_terminated and task.cancelled():
             raise KeyboardInterrupt
         return task.result()
-    finally:  # Unlike `asyncio.run`, this does not wait for a thread in which a tool hangs.
-        for left in (others := asyncio.all_tasks(loop)):
-            left.cancel()
-        if others:
-            loop.run_until_complete(asyncio.wait(others, timeout=1))
-        loop.close()
+    finally:
+        _close(loop)
 
 
 def _wait(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Any]) -> None:
@@ -107,6 +108,20 @@ def _is_in_a_loop() -> bool:
     return True
 
 
+def _close_kept(loop: asyncio.AbstractEventLoop, process: int) -> None:
+    if process == os.getpid() and not loop.is_running():
+        _close(loop)
+
+
 def _close(loop: asyncio.AbstractEventLoop) -> None:
-    if not loop.is_running():
-        loop.close()
+    """End a loop as `asyncio.run` does, but without waiting for a thread in which a tool hangs."""
+
+    async def tidy() -> None:
+        for task in (left := asyncio.all_tasks() - {asyncio.current_task()}):
+            task.cancel()
+        if left:
+            await asyncio.wait(left, timeout=CLOSING_SECONDS)
+        await loop.shutdown_asyncgens()
+
+    (_wait_beside if _is_in_a_loop() else _wait)(loop, loop.create_task(tidy()))
+    loop.close()

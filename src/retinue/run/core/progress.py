@@ -20,14 +20,16 @@ class Progress:
     retries: Counter[str] = field(default_factory=Counter)
     """By tool, in how many replies it has raised `Retry` since it last succeeded."""
     last_results: list[CallEnded] = field(default_factory=list)
+    _context: object = None
     _results: dict[tuple[str, str, str], object] = field(default_factory=dict)
 
-    def add(self, calls: Sequence[tuple[dict[str, Any], CallEnded]]) -> None:
-        """Takes the arguments and the result of each call in one reply."""
+    def add(self, calls: Sequence[tuple[dict[str, Any], CallEnded]], context: object) -> None:
+        """Takes the arguments and the result of each call in one reply, and the context that they left."""
         results = self.last_results = [result for _, result in calls]
         self.called.update((result.agent, result.tool) for result in results)
         are_repeats = [self._is_repeat(arguments, result) for arguments, result in calls]
-        if all(are_repeats):
+        before, self._context = self._context, context
+        if all(are_repeats) and context is before:
             self.repeats.append(results)
         else:
             self.repeats = []

@@ -320,7 +320,7 @@ class RunState:
                 {"role": "tool", "tool_call_id": result.call, "tool_name": result.tool, "content": content}
                 | ({"remote_context": result.remote_context} if result.remote_context else {})
             )
-        turn.progress.add([(call.arguments, call.ended) for call in turn.calls if call.ended])
+        turn.progress.add([(call.arguments, call.ended) for call in turn.calls if call.ended], self.context)
         turn.calls = []
 
 

@@ -65,7 +65,7 @@ def run_until_signalled(work: Coroutine[Any, Any, T]) -> T:
     if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
         signal.signal(signal.SIGINT, terminate)
     try:
-        loop.run_until_complete(asyncio.wait([task]))
+        _turn_until_done(loop, task)
         if was_terminated and task.cancelled():
             raise KeyboardInterrupt
         return task.result()
@@ -75,11 +75,16 @@ def run_until_signalled(work: Coroutine[Any, Any, T]) -> T:
 
 def _wait(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Any]) -> None:
     try:
-        loop.run_until_complete(asyncio.wait([task]))
+        _turn_until_done(loop, task)
     except BaseException:
         task.cancel()
-        loop.run_until_complete(asyncio.wait([task]))
+        _turn_until_done(loop, task)
         raise
+
+
+def _turn_until_done(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Any]) -> None:
+    task.add_done_callback(lambda _: loop.stop())
+    loop.run_forever()
 
 
 def _wait_beside(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Any]) -> None:

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from retinue.run.backends.queue import QueueBackend
 
 CLAIM_ATTEMPTS = 20
+MAX_VERSIONS_KEPT = 100
 MAX_FEEDBACK_CHARACTERS = 100_000
 
 
@@ -59,6 +60,8 @@ class RunService:
         self._concurrency = concurrency
         self._backends: dict[asyncio.AbstractEventLoop, LocalBackend] = {}
         self._queue: QueueBackend | None = None
+        self._versions: dict[tuple[str | None, str | None], Runner] = {}
+        """The teams that runs began with here. The journal keeps their definitions, but not their code."""
 
     @asynccontextmanager
     async def connected(self, team: TeamConfig) -> AsyncIterator[None]:
@@ -106,6 +109,9 @@ class RunService:
         """Store a new run, set it going, and return its id."""
         run = await (runner := self._own).begin(input, **options)
         run.streams_text = streams_text
+        self._versions[await runner.stored_keys()] = runner
+        if len(self._versions) > MAX_VERSIONS_KEPT:
+            del self._versions[next(iter(self._versions))]
         return await self.submit(runner, run)
 
     async def drive(self, runner: Runner, run: Run) -> Result:
@@ -310,14 +316,16 @@ class RunService:
         return fold(await self.store.events(run_id))
 
     async def _runner_of(self, run_id: str) -> Runner:
-        """The run's own version of its team, with today's secrets."""
-        if self.runner and (await self._state(run_id)).definition in (
-            None,
-            (await self.runner.stored_keys())[0],
-        ):
-            return self.runner
-        definition = await definition_of(self.store, run_id)
-        return await asyncio.to_thread(lambda: Runner(restore_team(definition), self.store))
+        """The run's own version of its team, with today's secrets. Its own code too, if still loaded."""
+        state = await self._state(run_id)
+        kept = self._versions.get((state.definition, state.started.code))
+        if self.runner and state.definition in (None, (await self.runner.stored_keys())[0]):
+            is_same = kept and kept.loaded.secrets == self.runner.loaded.secrets
+            return kept if kept and is_same else self.runner
+        team = await asyncio.to_thread(restore_team, await definition_of(self.store, run_id))
+        if kept and kept.loaded.secrets == team.secrets:
+            return kept
+        return await asyncio.to_thread(Runner, team, self.store)
 
     async def _redactor(self, run_id: str, runner: Runner | None = None) -> Redactor:
         """Knows the secrets of the run's team, as far as this process can read them."""

@@ -19,7 +19,7 @@ from retinue.team_code import imported_files
 
 DEFINITIONS = "definitions"
 CODE = "code"
-CODE_CHANGED = "changed after this run began, and the run goes on with the new code."
+CODE_CHANGED = "changed after this run began."
 
 
 async def store_team(store: Store, team: LoadedTeam) -> tuple[str | None, str | None]:

@@ -2,8 +2,8 @@
 
 from retinue.config.schema import LLM
 from retinue.models.failures import Transient
-from retinue.tools.base import Tool
-from retinue.tools.sources.base import Entry, Source
+from retinue.tools.base import Entry, Tool
+from retinue.tools.sources.base import Source
 from retinue.tools.sources.opening import SourceSettings
 
 __all__ = ["LLM", "Entry", "Source", "SourceSettings", "Tool", "Transient"]

@@ -73,6 +73,19 @@ class Context(Generic[Deps]):
         return self.variables.get(name, default)
 
 
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """What search knows of a tool. Making one runs none of the tool's code."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    scopes: frozenset[str] = frozenset()
+    cost: float = 0
+    """US dollars for one call."""
+    read_only: bool = False
+
+
 @dataclass(frozen=True)
 class Tool:
     name: str

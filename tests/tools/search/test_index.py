@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 from retinue.errors import InputError
 from retinue.models.embedder import DEFAULT_MODEL, Embedder, open_embedder
+from retinue.tools.base import Entry
 from retinue.tools.search import index as ranking
 from retinue.tools.search.index import SearchIndex
 from retinue.tools.search.text import readings
-from retinue.tools.sources.base import Entry
 
 TOOLS = {
     "getWeatherForecast": "Rain, wind and temperature for a city.",

@@ -3,10 +3,9 @@ import pytest
 from retinue.config.schema import Database
 from retinue.errors import ToolError
 from retinue.journal.open import open_store
-from retinue.tools.base import Context, Tool
+from retinue.tools.base import Context, Entry, Tool
 from retinue.tools.search.index import Match
 from retinue.tools.sources.approvals import Approvals
-from retinue.tools.sources.base import Entry
 from retinue.tools.sources.registry import Registry
 from retinue.tools.sources.track_record import REST_SECONDS, TrackRecords
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from retinue.models.embedder import Vectors
+from retinue.tools.base import Entry
 from retinue.tools.search.keywords import KeywordIndex, Mask, Scores
 from retinue.tools.search.text import readings, spaced, terms
 from retinue.tools.search.vectors import Rows, VectorIndex
-from retinue.tools.sources.base import Entry
 
 MAX_INDEXED_CHARACTERS = 4000
 EXACT_UP_TO = 10_000

@@ -4,29 +4,15 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
 from retinue.errors import ToolError
-from retinue.tools.base import Context, Tool
+from retinue.tools.base import Context, Entry, Tool
 
 SUMMARY_CHARACTERS = 160
 MAX_USERS_KEPT = 500
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """What search knows of a tool. Making one runs none of the tool's code."""
-
-    name: str
-    description: str
-    parameters: dict[str, Any]
-    scopes: frozenset[str] = frozenset()
-    cost: float = 0
-    """US dollars for one call."""
-    read_only: bool = False
 
 
 class BadCall(ToolError):

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from retinue.errors import InputError, ToolError
-from retinue.tools.base import Context, Tool
-from retinue.tools.sources.base import Entry, Source, kept
+from retinue.tools.base import Context, Entry, Tool
+from retinue.tools.sources.base import Source, kept
 
 if TYPE_CHECKING:
     from retinue.tools.search.index import Match, SearchIndex

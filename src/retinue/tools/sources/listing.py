@@ -6,8 +6,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from retinue.errors import InputError, ToolError
-from retinue.tools.base import Context, Tool
-from retinue.tools.sources.base import Entry, Source
+from retinue.tools.base import Context, Entry, Tool
+from retinue.tools.sources.base import Source
 from retinue.tools.sources.manifest import Description, in_words
 
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from retinue.config.entry_points import TOOL_SOURCES
 from retinue.config.schema import FunctionTool
 from retinue.errors import InputError, needs_extra
-from retinue.tools.base import Context, Tool
+from retinue.tools.base import Context, Entry, Tool
 from retinue.tools.functions import function_tool
-from retinue.tools.sources.base import Entry, Source, TokenFor
+from retinue.tools.sources.base import Source, TokenFor
 
 if TYPE_CHECKING:
     from retinue.auth.logins import Logins

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from retinue.errors import InputError, ToolError
-from retinue.tools.base import Context, Tool
+from retinue.tools.base import Context, Entry, Tool
 from retinue.tools.sandbox.jail import Grants
 from retinue.tools.sandbox.pool import SandboxedCall
 from retinue.tools.sandbox.worker import Program
 from retinue.tools.schemas import defaults_of
-from retinue.tools.sources.base import Entry, Source, fingerprint
+from retinue.tools.sources.base import Source, fingerprint
 from retinue.tools.sources.folder import FolderChanges
 from retinue.tools.sources.manifest import Manifest, read_limited, read_manifest
 

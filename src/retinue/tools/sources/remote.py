@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 
 from retinue.config.schema.discovery import ToolSource
 from retinue.errors import RetinueError
-from retinue.tools.base import Context, Tool
-from retinue.tools.sources.base import Entry, Source, fingerprint
+from retinue.tools.base import Context, Entry, Tool
+from retinue.tools.sources.base import Source, fingerprint
 from retinue.tools.sources.credentials import Authenticator
 
 RETRY_SECONDS = 10

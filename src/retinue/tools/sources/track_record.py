@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from retinue.errors import ToolError
 from retinue.journal.store import Store
-from retinue.tools.base import Context, Tool
-from retinue.tools.sources.base import BadCall, Entry, fingerprint
+from retinue.tools.base import Context, Entry, Tool
+from retinue.tools.sources.base import BadCall, fingerprint
 
 if TYPE_CHECKING:
     from retinue.tools.search.index import Match

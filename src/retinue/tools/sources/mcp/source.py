@@ -9,9 +9,9 @@ from mcp import Client, types
 
 from retinue.config.schema.discovery import MCPServer
 from retinue.errors import ToolError
-from retinue.tools.base import Content, Context
+from retinue.tools.base import Content, Context, Entry
 from retinue.tools.schemas import arguments_schema
-from retinue.tools.sources.base import Entry, kept
+from retinue.tools.sources.base import kept
 from retinue.tools.sources.credentials import Authenticator, Credentials
 from retinue.tools.sources.mcp.connection import Connection, may_change
 from retinue.tools.sources.mcp.pool import Pool

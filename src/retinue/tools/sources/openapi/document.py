@@ -109,8 +109,9 @@ def parse(text: str) -> Any:
     try:
         return _build(yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
     except yaml.MarkedYAMLError as error:
-        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ValueError(f"this is not valid YAML{line}: {error.problem}.") from None
+        number = error.problem_mark.line if error.problem_mark else 0
+        line = "".join(text.split("\n")[number : number + 1])[:60]  # Its repr shows tabs and odd spaces.
+        raise ValueError(f"line {number + 1}, {line!r}, is not valid YAML: {error.problem}.") from None
     except yaml.YAMLError as error:
         raise ValueError(f"this is not valid YAML: {str(error).splitlines()[0]}.") from None
 

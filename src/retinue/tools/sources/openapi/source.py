@@ -16,9 +16,9 @@ from yarl import URL
 
 from retinue.config.schema.discovery import OpenAPIDocument
 from retinue.errors import Refusal, RetinueError, ToolError
-from retinue.tools.base import Content, Context, Tool
+from retinue.tools.base import Content, Context, Entry, Tool
 from retinue.tools.http import Answer, Unauthorized, send
-from retinue.tools.sources.base import BadCall, Entry
+from retinue.tools.sources.base import BadCall
 from retinue.tools.sources.credentials import Authenticator, Credentials
 from retinue.tools.sources.openapi.api import API, MISSHAPEN, cause_of, read_api
 from retinue.tools.sources.openapi.document import MAX_DOCUMENT_BYTES, read_document

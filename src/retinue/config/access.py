@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from retinue.config.schema import Agent, TeamConfig
+from retinue.config.schema.files import WORKSPACE
 
 MAX_STEPS_KEPT = 4
 MAX_ROUTES = 1000
@@ -26,6 +27,8 @@ def needed_scopes(team: TeamConfig) -> dict[str, Scopes]:
     needs = {name: frozenset(tool.oauth_scopes) for name, tool in team.tools.items()}
     needs |= {name: service.scopes(name) for name, service in team.tool_services.items()}
     needs |= {name: frozenset(each.oauth_scopes) for name, each in team.documents.items()}
+    if team.workspace:
+        needs[WORKSPACE] = frozenset(team.workspace.oauth_scopes)
     for name, source in team.named_sources.items():
         needs[name] = frozenset([f"{name}:use"] if source.oauth_scopes is None else source.oauth_scopes)
     return needs

@@ -23,6 +23,7 @@ def _needs(team: TeamConfig) -> Iterator[tuple[str, str, str]]:
         for agent in team.agents
     ]
     embeds = team.discovery.embedding_model not in (None, "off")
+    names_a_model = any(each.embedding_model not in (None, "off") for each in team.documents.values())
     for is_used, purpose, extra, package in (
         (
             any(isinstance(llm, LLM) and llm.is_embedded for llm in models),
@@ -31,6 +32,7 @@ def _needs(team: TeamConfig) -> Iterator[tuple[str, str, str]]:
             "xllamacpp",
         ),
         (embeds, "`discovery.embedding_model`", "search", "onnxruntime"),
+        (names_a_model, "A document's `embedding_model`", "search", "onnxruntime"),
         (team.mcp_servers, "`mcp_servers`", "mcp", "mcp"),
         (team.remote_agents, "`remote_agents`", "a2a", "a2a"),
         (team.database.url, "A PostgreSQL journal", "cluster", "psycopg"),

@@ -14,6 +14,7 @@ from retinue.config.report import Report
 from retinue.config.schema import LLM, Agent, TeamConfig
 from retinue.config.schema.agent import DELEGATION_PREFIX, HANDOFF_PREFIX, PERSON_TOOL, name_of_tool
 from retinue.config.schema.discovery import SCRIPT_TOOL, SEARCH_TOOL
+from retinue.config.schema.files import WORKSPACE
 from retinue.config.schema.services import service_faults
 from retinue.errors import InputError
 
@@ -30,6 +31,7 @@ def check_tools(team: TeamConfig, report: Report) -> None:
         _check_folder(team.tool_registry, report.under("tool_registry"))
     for name, documents in team.documents.items():
         _check_folder(documents.path, report.under("documents", name, "path"))
+    _check_workspace(team, report)
     needs = known_tools(team)
     for section in ("tools", "tool_services"):
         for name, tool in getattr(team, section).items():
@@ -46,6 +48,17 @@ def check_tools(team: TeamConfig, report: Report) -> None:
 def _check_folder(folder: Path, report: Report) -> None:
     if folder.is_absolute() and not folder.is_dir():
         report.fault(missing("folder", folder))
+
+
+def _check_workspace(team: TeamConfig, report: Report) -> None:
+    if (workspace := team.workspace) is None:
+        return
+    _check_folder(workspace.path, report.under(WORKSPACE, "path"))
+    for position, folder in enumerate(workspace.commands.read if workspace.commands else ()):
+        _check_folder(folder, report.under(WORKSPACE, "commands", "read", position))
+    for section in _SECTIONS:
+        if WORKSPACE in getattr(team, section):
+            report.fault(f"The name '{WORKSPACE}' stands for the workspace. Rename this.", section, WORKSPACE)
 
 
 def known_tools(team: TeamConfig) -> dict[str, Scopes]:

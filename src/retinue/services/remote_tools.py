@@ -37,6 +37,7 @@ def service_tool(name: str, entry: ToolService, services: Services) -> Tool:
         tool,
         approval=entry.approval,
         idempotent=entry.idempotent or tool.idempotent,
+        sequential=entry.sequential,
         timeout=entry.timeout,
         fallback=entry.fallback,
     )

@@ -108,6 +108,10 @@ class Tool:
     """Callable by name, but not offered to the model."""
     read_only: bool = False
     """It changes nothing, as with MCP's `readOnlyHint`. False means only that nobody has said so."""
+    sequential: bool = False
+    """It never runs beside another call of its reply."""
+    preview: "Callable[[dict[str, Any]], Awaitable[Tool]] | None" = None
+    """Gives the tool with the `approval_note` and `version` of one call, such as its diff."""
 
     @cached_property
     def spec(self) -> ToolSpec:

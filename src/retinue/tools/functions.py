@@ -46,6 +46,7 @@ def function_tool(name: str, declared: FunctionTool) -> Tool:
         approval=declared.approval,
         idempotent=declared.idempotent or declared.read_only,
         read_only=declared.read_only,
+        sequential=declared.sequential,
         timeout=declared.timeout,
         fallback=declared.fallback,
     )

@@ -91,6 +91,8 @@ class ToolSource(Section):
     """Scopes that an agent must hold; by default NAME:use. With any, HTTP requests carry its token."""
     approval: bool = False
     """Whether a person must approve each call."""
+    sequential: bool = False
+    """Whether the calls of one reply to its tools run alone and in order."""
     timeout: PositiveFloat = 60
     """Seconds for one call."""
     interval: PositiveFloat = 30
@@ -174,6 +176,8 @@ class PluginSource(Section):
     """Scopes that an agent must hold; by default NAME:use."""
     approval: bool = False
     """Whether a person must approve each call."""
+    sequential: bool = False
+    """Whether the calls of one reply to its tools run alone and in order."""
 
     @field_validator("type")
     @classmethod

@@ -1,12 +1,14 @@
 """The sections that give agents files: documents to search, and a workspace to work in."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, PositiveFloat
 
 from retinue.config.schema.base import MayBePath, Section
+from retinue.config.schema.discovery import Text
 
+WORKSPACE = "workspace"
 SEARCH_PREFIX = "search_"
 """With the name of a collection of documents, this makes the name of its tool."""
 
@@ -24,3 +26,60 @@ class Documents(Section):
     """A Hugging Face name or a folder with an ONNX model, or `off` for keywords alone."""
     oauth_scopes: list[str] = []
     """Scopes that an agent must hold to search them."""
+
+
+class Permission(Section):
+    """What it takes to write in the workspace."""
+
+    oauth_scopes: list[str] = []
+    """Scopes that an agent must hold for this, besides the workspace's."""
+    approval: bool = False
+    """Whether a person must approve each call."""
+
+
+class Commands(Permission):
+    """What it takes to run commands in the workspace, and what they get."""
+
+    timeout: PositiveFloat = 120
+    """Seconds for one command."""
+    memory_mb: int = Field(default=4096, ge=64)
+    """Memory for each of its processes."""
+    read: list[Path] = []
+    """More folders that commands may read, such as a toolchain's."""
+    env: dict[str, Text] = Field(default={}, repr=False)
+    """Variables for commands. Of Retinue's own, they get only PATH."""
+
+
+def _switched(value: Any) -> Any:
+    word = str(value).lower()
+    return {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else value
+
+
+class Workspace(Section):
+    """One folder whose files the agents that list `workspace` can list, read and search."""
+
+    path: Path
+    """The folder."""
+    write: Annotated[
+        Permission | None, BeforeValidator(_switched, json_schema_input_type=bool | Permission)
+    ] = None
+    """Whether they may also create and edit files."""
+    commands: Annotated[
+        Commands | None, BeforeValidator(_switched, json_schema_input_type=bool | Commands)
+    ] = None
+    """Whether they may run shell commands, in a sandbox with no network."""
+    hide: list[str] = [".env", ".env.*", "!.env.example", ".retinue/"]
+    """Files that they can neither see nor change, as patterns of a .gitignore file."""
+    oauth_scopes: list[str] = []
+    """Scopes that an agent must hold for any of its tools."""
+
+    @property
+    def tool_names(self) -> list[str]:
+        writing = ["write_file", "edit_file"] if self.write else []
+        return [
+            "list_files",
+            "read_file",
+            "search_files",
+            *writing,
+            *(["run_command"] if self.commands else []),
+        ]

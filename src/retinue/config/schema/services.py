@@ -97,6 +97,8 @@ class ToolService(Service):
     """Scopes that an agent must hold to call it. The default is NAME:use."""
     approval: bool = False
     """Whether a person must approve each call."""
+    sequential: bool = False
+    """Whether it runs alone, in its place among the calls of one reply."""
     idempotent: bool = False
     """Whether a call that a crash interrupted may simply run again. Stock tools always may."""
     timeout: PositiveFloat = 120

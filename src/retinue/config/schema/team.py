@@ -12,7 +12,7 @@ from retinue.config.schema.base import Code, Section
 from retinue.config.schema.cluster import Broker
 from retinue.config.schema.dialogue import Dialogues
 from retinue.config.schema.discovery import Discovery, MCPServer, OpenAPIDocument, PluginSource, Switch
-from retinue.config.schema.files import SEARCH_PREFIX, Documents
+from retinue.config.schema.files import SEARCH_PREFIX, WORKSPACE, Documents, Workspace
 from retinue.config.schema.llm import LLM
 from retinue.config.schema.services import MemoryService, OAuthService, ToolService
 from retinue.config.schema.serving import RemoteAgent, Serve
@@ -37,6 +37,8 @@ class FunctionTool(Section):
     """Whether it only looks things up or computes, and changes nothing. That makes it idempotent too."""
     idempotent: bool = False
     """Whether a call that a crash interrupted may simply run again."""
+    sequential: bool = False
+    """Whether it runs alone, after the calls before it in the same reply and before those after it."""
     timeout: PositiveFloat = 120
     """Seconds for one call."""
     fallback: str | None = None
@@ -133,6 +135,8 @@ class TeamConfig(Section):
     """The team's own Python functions, by name."""
     documents: dict[str, Documents] = {}
     """Folders of documents that agents can search, by name."""
+    workspace: Workspace | None = None
+    """A folder whose files agents can read and, if allowed, change and run commands on."""
     hooks: Hooks = Field(default_factory=Hooks)
     """Functions that inspect, change or refuse what passes."""
     deps: Code | None = None
@@ -172,7 +176,7 @@ class TeamConfig(Section):
     discovery: Discovery = Field(default_factory=Discovery)
     """How tools are searched for."""
     sandbox: Switch = "on"
-    """`off` runs approved registry tools with all of this user's access to files and the network."""
+    """`off` runs approved registry tools and commands with this user's access to files and the network."""
 
     @property
     def named_sources(self) -> dict[str, MCPServer | OpenAPIDocument | PluginSource]:
@@ -182,7 +186,8 @@ class TeamConfig(Section):
     @property
     def tool_groups(self) -> dict[str, list[str]]:
         """The names that an agent lists to get built-in tools, and the tools that each gives."""
-        return {name: [SEARCH_PREFIX + name] for name in self.documents}
+        groups = {name: [SEARCH_PREFIX + name] for name in self.documents}
+        return groups | ({WORKSPACE: self.workspace.tool_names} if self.workspace else {})
 
     @property
     def http_sources(self) -> dict[str, MCPServer | OpenAPIDocument]:
@@ -203,6 +208,7 @@ class TeamKeywords(TypedDict, total=False):
     llm: Keys | LLM | ModelObject
     tools: Mapping[str, str | Callable[..., Any] | Keys]
     documents: Keys
+    workspace: Keys | None
     hooks: Keys
     deps: str | Callable[[Any], Any] | None
     session: Keys

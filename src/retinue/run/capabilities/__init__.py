@@ -29,6 +29,10 @@ def capabilities_for(config: TeamConfig, store: Store) -> list[Capability]:
         from retinue.run.capabilities.documents import Citations, DocumentSearch
 
         capabilities += [DocumentSearch(config), Citations(config)]
+    if config.workspace:
+        from retinue.run.capabilities.workspace import WorkspaceTools
+
+        capabilities.append(WorkspaceTools(config))
     if config.uses_memory:
         from retinue.run.capabilities.memory import Remembering
 

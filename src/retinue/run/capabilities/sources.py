@@ -75,6 +75,7 @@ def _sources(config: TeamConfig, store: Store | None, only: Collection[str] | No
         source = open_source(kind, settings, options)
         if name in config.tool_sources:
             source.needs_approval = section.approval
+        source.is_sequential = name in config.named_sources and section.sequential
         return source
 
     scopes = needed_scopes(config)

@@ -31,6 +31,19 @@ async def offered_tools(run: Run, turn: Turn) -> list[Tool]:
     return [tool for tool in tools if tool.scopes <= scopes and not tool.hidden]
 
 
+async def next_calls(run: Run, turn: Turn) -> list[CallState]:
+    """The last reply's calls that may now run side by side. A sequential one runs alone, in its place."""
+    calls = [call for call in turn.calls if not call.ended]
+    if len(calls) > 1:
+        known = await _known_tools(run, turn)
+        for position, call in enumerate(calls):
+            with suppress(ToolError, Refusal):  # The call itself will end with that.
+                tool = known.get(call.tool) or await _found_tool(run, turn, call.tool)
+                if tool and tool.sequential:
+                    return calls[: position or 1]
+    return calls
+
+
 async def pass_gate(run: Run, turn: Turn, call: CallState) -> CallEnded:
     """Ends the call one way or another, unless it must wait for a person."""
     try:
@@ -60,10 +73,15 @@ async def _known_tools(run: Run, turn: Turn) -> dict[str, Tool]:
     return tools
 
 
-async def _admit(run: Run, turn: Turn, call: CallState) -> tuple[Tool, dict[str, Any]]:
-    tool = (await _known_tools(run, turn)).get(call.tool)
+async def _found_tool(run: Run, turn: Turn, name: str) -> Tool | None:
     for capability in run.team.capabilities:
-        tool = tool or await capability.find(run, turn, call.tool)
+        if tool := await capability.find(run, turn, name):
+            return tool
+    return None
+
+
+async def _admit(run: Run, turn: Turn, call: CallState) -> tuple[Tool, dict[str, Any]]:
+    tool = (await _known_tools(run, turn)).get(call.tool) or await _found_tool(run, turn, call.tool)
     if tool is None and call.id.endswith(FALLBACK):
         tool = await _unlisted_fallback(run, turn, call.tool)
     if tool is None:
@@ -77,6 +95,9 @@ async def _admit(run: Run, turn: Turn, call: CallState) -> tuple[Tool, dict[str,
         await run.commit()
         changed = await apply_hooks(hooks, dict(arguments), run.context(turn, call.id), tool=tool.name)
         arguments = tool.check(changed)
+    is_settled = call.decision and (not call.decision.approved or call.decision.result is not None)
+    if tool.preview and not (call.started or is_settled):
+        tool = await tool.preview(arguments)
     return tool, arguments
 
 

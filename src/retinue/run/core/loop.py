@@ -10,7 +10,7 @@ from retinue.journal.events import Answered, HandedOff, MessageAdded, SignalHeed
 from retinue.models.base import Message
 from retinue.run.core.asking import ask_model
 from retinue.run.core.executor import Executor
-from retinue.run.core.gate import pass_gate
+from retinue.run.core.gate import next_calls, pass_gate
 from retinue.run.core.halt import Failure, Waiting
 from retinue.run.core.hooks import apply_hooks, call_user_code
 from retinue.run.core.limits import check_limits
@@ -23,7 +23,7 @@ async def take_turn(run: Run, turn: Turn, executor: Executor | None = None) -> A
     """Work until the turn has its answer. `executor` orders this turn's calls in place of the run's own."""
     while turn.answer is None:
         if turn.calls:
-            calls = [call for call in turn.calls if not call.ended]
+            calls = await next_calls(run, turn)
             await (executor or run.executor).run_all([partial(pass_gate, run, turn, call) for call in calls])
         elif turn.handoff:
             run.record(HandedOff(turn=turn.id, agent=turn.agent, to=turn.handoff))

@@ -34,7 +34,8 @@ class Collection:
         self._start(embedding_model or (DEFAULT_MODEL if embeddings_installed() else "off"))
 
     def _start(self, model: str) -> None:
-        self._index = PassageIndex(None if model == "off" else open_embedder(model))
+        embedder = None if model == "off" else open_embedder(model)
+        self._index = PassageIndex(embedder, embeds_only_english=model == DEFAULT_MODEL)
         self._stamps: dict[str, _Stamp] = {}
         self._unread: dict[str, str] = {}
         self._next_look = 0.0

@@ -1,6 +1,7 @@
 """Ranks passages for a question, with the keyword and vector indexes of tool search."""
 
 import re
+from array import array
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
@@ -11,7 +12,7 @@ from retinue.models.embedder import Vectors
 from retinue.tools.documents.readers import Passage
 from retinue.tools.search.index import Embeds
 from retinue.tools.search.keywords import KeywordIndex, Mask, Scores
-from retinue.tools.search.text import MAX_QUERY_CHARACTERS, spaced, terms
+from retinue.tools.search.text import MAX_QUERY_CHARACTERS, may_be_english, spaced, terms
 from retinue.tools.search.vectors import VectorIndex
 
 EXACT_UP_TO = 10_000
@@ -21,7 +22,7 @@ WINDOW_CHARACTERS = 500
 """About as much as the embedder reads of a text."""
 PREFIX_LETTERS = 5
 MEANING_WEIGHT = 1.0
-SENTENCE_WEIGHT = 0.5
+SENTENCE_WEIGHT = 1.0
 
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s|[\n\u3002\uff01\uff1f\u0964]")
 
@@ -29,8 +30,9 @@ _SENTENCE_END = re.compile(r"(?<=[.?!])\s|[\n\u3002\uff01\uff1f\u0964]")
 class PassageIndex:
     """Without an embedder it compares keywords alone. One thread at a time may use it."""
 
-    def __init__(self, embedder: Embeds | None) -> None:
+    def __init__(self, embedder: Embeds | None, *, embeds_only_english: bool = False) -> None:
         self._embedder = embedder
+        self._embeds_only_english = embeds_only_english
         self._clear()
 
     def _clear(self) -> None:
@@ -39,6 +41,7 @@ class PassageIndex:
         self._rows: dict[str, range] = {}
         self._keywords = KeywordIndex(_terms)
         self._vectors: VectorIndex | None = None
+        self._row_of_vector = array("q")
 
     def __len__(self) -> int:
         return self._is_current.count(1)
@@ -48,16 +51,20 @@ class PassageIndex:
         old = self._rows.get(source, range(0))
         if self._passages[old.start : old.stop] == passages:
             return
-        if passages and self._embedder:
+        if passages and self._embedder and self._can_embed(passages):
             vectors = _embed(self._embedder, passages)
             self._vectors = self._vectors or VectorIndex(vectors.shape[1])
             self._vectors.add(vectors)
+            self._row_of_vector.extend(range(len(self._passages), len(self._passages) + len(passages)))
         self._is_current[old.start : old.stop] = bytes(len(old))
         self._rows[source] = range(len(self._passages), len(self._passages) + len(passages))
         self._passages += passages
         self._is_current += b"\1" * len(passages)
         for passage in passages:
             self._keywords.add(_terms(f"{_title(passage)}\n{passage.text}"))
+
+    def _can_embed(self, passages: Sequence[Passage]) -> bool:
+        return not self._embeds_only_english or may_be_english(" ".join(each.text for each in passages))
 
     def compact(self) -> None:
         """Free the rows of replaced passages, once they are the majority."""
@@ -76,14 +83,12 @@ class PassageIndex:
         # The added 1 keeps the best of several weak matches from counting as a strong one.
         scores /= scores.max() + 1
         if self._embedder and self._vectors:
-            asked, rows = self._embedder.embed([query]), np.flatnonzero(current)
-            if len(rows) > EXACT_UP_TO:
-                rough = scores + MEANING_WEIGHT * self._vectors.estimates(asked)[0]
-                rows = _best(rough, rows, max(SHORTLIST, count))
-            scores[rows] += MEANING_WEIGHT * self._vectors.similarities(asked, rows)[0]
-        else:
-            rows = np.flatnonzero(scores)
-        rows = _best(scores, rows, max(RERANKED, count))
+            asked, row_of = self._embedder.embed([query]), np.array(self._row_of_vector)
+            if len(compared := np.flatnonzero(current[row_of])) > EXACT_UP_TO:
+                rough = scores[row_of] + MEANING_WEIGHT * self._vectors.estimates(asked)[0]
+                compared = _best(rough, compared, max(SHORTLIST, count))
+            scores[row_of[compared]] += MEANING_WEIGHT * self._vectors.similarities(asked, compared)[0]
+        rows = _best(scores, np.flatnonzero(scores), max(RERANKED, count))
         found = [self._passages[row] for row in rows]
         final = scores[rows] + SENTENCE_WEIGHT * self._best_sentences(query, found, current)
         ranked = sorted(zip(-final, found, strict=True))  # Equals go by file and position, not by age.

@@ -34,6 +34,8 @@ class Grants:
     read: tuple[Path, ...] = ()
     write: tuple[Path, ...] = ()
     variables: tuple[str, ...] = ()
+    hide: tuple[Path, ...] = ()
+    """Files and folders, within those granted, that cannot be read or changed."""
 
     def __str__(self) -> str:
         grants = [
@@ -50,7 +52,7 @@ def require_sandbox() -> str:
     bubblewrap = shutil.which("bwrap")
     if bubblewrap is None:
         raise Refusal(
-            "Registry tools run in a bubblewrap sandbox, and `bwrap` is not installed. "
+            "Registry tools and commands run in a bubblewrap sandbox, and `bwrap` is not installed. "
             f"On Linux, install it with `sudo apt install bubblewrap` (or dnf, pacman), {_WAY_OUT}"
         )
     if fault := _fault(bubblewrap):
@@ -83,4 +85,9 @@ def _options(grants: Grants) -> list[str]:
     # Outer folders first, so that a grant inside another is not covered by it.
     for folder in sorted({*grants.read, *grants.write}):
         options += ["--bind" if folder in grants.write else "--ro-bind", str(folder), str(folder)]
+    for hidden in map(str, grants.hide):
+        is_folder = Path(hidden).is_dir()
+        options += (
+            ["--tmpfs", hidden, "--remount-ro", hidden] if is_folder else ["--ro-bind", "/dev/null", hidden]
+        )
     return [*options, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/tmp", "--"]

@@ -42,10 +42,12 @@ def terms(text: str) -> list[str]:
     return found
 
 
-def english_share(text: str) -> float:
-    """The share of words that are English fillers: about 0.4 in English prose, and under 0.1 in other."""
+def may_be_english(text: str) -> bool:
+    """Goes by the script, and by fillers such as "the", which are about a quarter of English prose."""
+    if len(text.encode("ascii", "ignore")) < 0.7 * len(text):
+        return False
     words = text.casefold().split()
-    return sum(len(word) > 2 and word in _STOP_WORDS for word in words) / max(len(words), 1)
+    return len(words) < 50 or sum(len(word) > 2 and word in _STOP_WORDS for word in words) > 0.05 * len(words)
 
 
 def readings(query: str) -> list[str]:

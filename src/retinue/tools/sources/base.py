@@ -25,6 +25,7 @@ class Source(ABC):
     """Whether a person must approve each call of any of its tools."""
     owner = ""
     """Set if its tools are listed for one user alone: what the keys of that user's records start with."""
+    is_sequential = False
 
     def __init__(self, name: str, scopes: Iterable[str] = ()) -> None:
         self.name = name

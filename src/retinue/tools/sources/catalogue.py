@@ -73,6 +73,7 @@ class Catalogue:
             tool,
             name=name,
             scopes=tool.scopes | source.scopes,
+            sequential=source.is_sequential or tool.sequential,
             approval=source.needs_approval or tool.approval,
         )
         return tool, source, own_name

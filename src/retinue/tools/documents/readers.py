@@ -14,7 +14,7 @@ from retinue.errors import InputError, needs_extra
 
 MAX_FILE_BYTES = 200 * 2**20
 MAX_HEADING_CHARACTERS = 120
-PASSAGE_CHARACTERS = (400, 1200)
+PASSAGE_CHARACTERS = (300, 1600)
 """A passage ends at the first paragraph's end within this range, or else at a sentence's."""
 
 _FRONT_MATTER = re.compile(r"\A---\n(?=[\w-]+:)(.*?)\n---\n", re.DOTALL)

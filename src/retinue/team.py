@@ -28,6 +28,8 @@ from retinue.tools.base import Content
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
+    from retinue.serve.identity import Identify
+
 
 class RunKeys(TypedDict, total=False):
     """What `run`, `run_sync`, `stream` and `start` take beside the input."""
@@ -189,11 +191,18 @@ class Team:
         )
         return await self._service.runs(where, limit)
 
-    def asgi(self) -> "ASGIApp":
-        """What `retinue serve` offers, as an app to mount in your own."""
+    def asgi(self, *, user: "Identify | None" = None, approver: "Identify | None" = None) -> "ASGIApp":
+        """What `retinue serve` offers, as an app to mount in your own.
+
+        Args:
+            user: Given the Starlette request, returns who is signed in, or None to refuse it.
+                A user reaches only their own runs, and cannot approve.
+            approver: Likewise, returns the name of someone who may approve anyone's calls, or None.
+        """
+        from retinue.serve.identity import HostApp
         from retinue.serve.mounted import MountedApp
 
-        return MountedApp(self._runner.loaded)
+        return MountedApp(self._runner.loaded, HostApp(user, approver))
 
     async def __aenter__(self) -> Self:
         await self._held_open.enter_async_context(self._runner.team.at_work())

@@ -127,7 +127,7 @@ async def test_it_is_asked_with_the_agents_own_token_and_only_within_its_scopes(
     assert (await buyer(script(), remote, ["team:run"], **keys).run("Go")).output == "heard Hi"
     assert "needs the scope" in (await unscoped.run("Go")).output
     assert "401" in (await buyer(script(), {"url": api.url}).run("Go")).output
-    assert [run.caller for run in await api.server.desk.versions.store.runs() if run.team == "shop"] == [
+    assert [run.caller for run in await api.server.gateway.versions.store.runs() if run.team == "shop"] == [
         "buyer"
     ]
 

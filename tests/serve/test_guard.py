@@ -36,7 +36,7 @@ def guarded(serve):
 async def test_everything_but_health_and_descriptions_needs_a_token(guarded):
     api, *_ = await guarded()
     guest = await api.as_caller("guest")
-    for_others = await tokens_for(api.server.desk.config).own("ada", "http://localhost:1/elsewhere")
+    for_others = await tokens_for(api.server.gateway.config).own("ada", "http://localhost:1/elsewhere")
 
     for path in ("/v1/runs", "/v1/chat/completions", "/mcp", "/a2a"):
         for client, status in (

@@ -68,7 +68,7 @@ class Client:
         return [event async for event in self.follow(run, after)]
 
     async def as_caller(self, name):
-        return Client(self.url, await tokens_for(self.server.desk.config).own(name), self.server)
+        return Client(self.url, await tokens_for(self.server.gateway.config).own(name), self.server)
 
 
 class Held:

@@ -36,10 +36,10 @@ async def _serve(source: "Source", host: str, port: int) -> None:
 
     async with open_server(source, host, port) as server:
         signals = StopSignals()
-        config = options.warned(server.desk.versions.current.runner.loaded).config
+        config = options.warned(server.gateway.versions.current.runner.loaded).config
         say(f"Serving {config.name} at {server.address}{', through workers' if config.broker else ''}")
         say("  chat: /v1   REST: /openapi.json   MCP: /mcp   A2A: /.well-known/agent-card.json", dim=True)
         await signals.next()
-        grace = server.desk.config.serve.grace_seconds
+        grace = server.gateway.config.serve.grace_seconds
         say(f"Stopping. What is in flight has {grace:g} s; a second signal interrupts it at once.")
         await signals.allow(server.drain, grace)

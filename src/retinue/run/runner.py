@@ -1,6 +1,7 @@
 """Begins runs of one team, reopens them from the journal, and drives them until they stop."""
 
 import asyncio
+import inspect
 import os
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
@@ -65,6 +66,7 @@ class Runner:
                 Roles(self.config.dialogues, self.team, self.store, self.begin_move)
             )
         self._make_deps = resolve(self.config.deps)
+        self._deps_take_caller = _parameters_of(self._make_deps)[1:2] == ["caller"]
         self._keys: tuple[str | None, str | None] | None = None
 
     async def begin(self, input: Content, **options: Unpack[RunOptions]) -> Run:
@@ -87,7 +89,7 @@ class Runner:
         started.output_schema = self.team.ask_for_type(started.run_id, options.get("output"))
         try:
             if hooks := self.team.hooks.input:
-                deps = await self._deps(deps, started.user)
+                deps = await self._deps(deps, started)
             seen = Context(started.context, deps, run_id=started.run_id, user=started.user)
             seen.caller = started.caller
             history = await admit_history(options.get("history", ()), hooks, seen)
@@ -106,7 +108,7 @@ class Runner:
     async def begin_move(self, briefing: str, labels: dict[str, str]) -> Run:
         """A run for one move in a dialogue that no run of this team has opened."""
         run = await self.begin(briefing, labels=labels, kind="move")
-        run.deps = await self._deps(run.deps, None)
+        run.deps = await self._deps(run.deps, run.state.started)
         return run
 
     async def reopen(
@@ -206,15 +208,19 @@ class Runner:
         async with self.team.at_work():
             try:
                 async with asyncio.timeout(seconds - run.state.seconds) as limit:
-                    run.deps = await self._deps(run.deps, run.state.started.user)
+                    run.deps = await self._deps(run.deps, run.state.started)
                     return await in_asked_type(run, await flow_for(self.config)(run))
             except TimeoutError:
                 if limit.expired():
                     raise limit_reached("seconds", f"{seconds:g} seconds") from None
                 raise
 
-    async def _deps(self, given: Any, user: str | None) -> Any:
-        return await call_user_code(self._make_deps, user) if given is None and self._make_deps else given
+    async def _deps(self, given: Any, started: RunStarted) -> Any:
+        if given is not None or (make := self._make_deps) is None:
+            return given
+        # Two callers may each have an "ada", so a function that asks is told whose this one is.
+        caller = [started.caller] if self._deps_take_caller else []
+        return await call_user_code(make, started.user, *caller)
 
     def result_of(self, run: Run) -> Result:
         result = result_of(run.state)
@@ -225,6 +231,13 @@ class Runner:
         """The keys under which the journal keeps this team and its code's checksums."""
         self._keys = self._keys or await store_team(self.store, self.loaded)
         return self._keys
+
+
+def _parameters_of(function: Any) -> list[str]:
+    try:
+        return list(inspect.signature(function).parameters)
+    except (TypeError, ValueError):
+        return []
 
 
 async def _stop_for(halt: Halt, run: Run) -> None:

@@ -24,7 +24,8 @@ from starlette.types import ASGIApp
 from retinue.journal.store import RunFilter, RunSummary
 from retinue.serve.a2a_shapes import STATES, agent_card, artifact_of, content_of, status_of, task_of
 from retinue.serve.answers import AnswerStream, answer_text
-from retinue.serve.desk import Caller, Desk, Order, digest
+from retinue.serve.gateway import Caller, Gateway, Order, digest
+from retinue.serve.identity import user_in
 from retinue.serve.problems import problem_of
 from retinue.serve.web import public_url, reply
 
@@ -33,12 +34,12 @@ CARD_FRESH_SECONDS = 60
 
 
 @asynccontextmanager
-async def open_endpoint(desk: Desk) -> AsyncIterator[ASGIApp]:
-    dispatcher = JsonRpcDispatcher(_Tasks(desk), enable_v0_3_compat=True)
+async def open_endpoint(gateway: Gateway) -> AsyncIterator[ASGIApp]:
+    dispatcher = JsonRpcDispatcher(_Tasks(gateway), enable_v0_3_compat=True)
 
     async def handle(request: Request) -> Response:
         if request.method != "POST":
-            return _card(desk, request)
+            return _card(gateway, request)
         if await _is_of_another_type(request):
             wrong_type = errors.ContentTypeNotSupportedError("Send JSON, as application/json.")
             return reply(build_error_response(None, wrong_type))
@@ -47,15 +48,15 @@ async def open_endpoint(desk: Desk) -> AsyncIterator[ASGIApp]:
     yield request_response(handle)
 
 
-def _card(desk: Desk, request: Request) -> Response:
+def _card(gateway: Gateway, request: Request) -> Response:
     """A client that names no version speaks 0.3, says the specification, so it gets those fields too."""
-    card = agent_card(desk.config, f"{public_url(request)}/a2a")
+    card = agent_card(gateway.config, f"{public_url(request)}/a2a")
     asked = request.headers.get("a2a-version") or request.query_params.get("A2A-Version", "")
     fields = MessageToDict(card) if asked.startswith("1.") else agent_card_to_dict(card)
     headers = {
         "Cache-Control": f"max-age={CARD_FRESH_SECONDS}",
         "ETag": f'"{hashlib.sha256(to_json(fields)).hexdigest()[:32]}"',
-        "Last-Modified": formatdate(desk.versions.current.since, usegmt=True),
+        "Last-Modified": formatdate(gateway.versions.current.since, usegmt=True),
         "Vary": "A2A-Version",
     }
     is_cached = headers["ETag"] in request.headers.get("if-none-match", "")
@@ -95,8 +96,8 @@ async def _in_a2a_terms() -> AsyncIterator[None]:
 
 
 class _Tasks(RequestHandler):
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
 
     @validate_request_params
     @_in_a2a_terms()
@@ -107,7 +108,7 @@ class _Tasks(RequestHandler):
         if params.configuration.return_immediately:
             task = await self._task(summary)
         else:
-            task = task_of(await self._desk.service.result(summary.run_id), summary)
+            task = task_of(await self._gateway.service.result(summary.run_id), summary)
         return apply_history_length(task, params.configuration)
 
     @validate_request_params
@@ -124,7 +125,7 @@ class _Tasks(RequestHandler):
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event, None]:
         async with _in_a2a_terms():
-            summary = await self._desk.own(_caller(context), params.id)
+            summary = await self._gateway.own(_caller(context), params.id)
             if summary.status not in ("queued", "running", "waiting", "paused"):
                 raise errors.UnsupportedOperationError("The task has ended. GetTask has its outcome.")
             async with aclosing(self._updates(summary)) as updates:
@@ -134,15 +135,15 @@ class _Tasks(RequestHandler):
     @_in_a2a_terms()
     async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> types.Task:
         return apply_history_length(
-            await self._task(await self._desk.own(_caller(context), params.id)), params
+            await self._task(await self._gateway.own(_caller(context), params.id)), params
         )
 
     @_in_a2a_terms()
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> types.Task:
-        if (await self._desk.own(_caller(context), params.id)).status in ("completed", "failed"):
+        if (await self._gateway.own(_caller(context), params.id)).status in ("completed", "failed"):
             raise errors.TaskNotCancelableError
-        await self._desk.cancel(params.id)
-        return await self._task(await self._desk.own(_caller(context), params.id))
+        await self._gateway.cancel(params.id)
+        return await self._task(await self._gateway.own(_caller(context), params.id))
 
     @_in_a2a_terms()
     async def on_list_tasks(
@@ -153,7 +154,7 @@ class _Tasks(RequestHandler):
         if not (token.isascii() and token.isdigit() and len(token) < 18):
             raise errors.InvalidParamsError("pageToken must be the nextPageToken of an earlier page.")
         where = RunFilter(session=params.context_id or None, before=int(token) or None)
-        page, after = await self._desk.runs(_caller(context), where, size)
+        page, after = await self._gateway.runs(_caller(context), where, size)
         since = params.status_timestamp_after.ToMilliseconds() / 1000
         tasks = [
             apply_history_length(await self._task(run), params)
@@ -174,20 +175,22 @@ class _Tasks(RequestHandler):
     async def _take(self, params: types.SendMessageRequest, caller: Caller, streams_text: bool) -> RunSummary:
         """Start a run, or answer the question of the one that the message names."""
         message, content = params.message, content_of(params.message)
+        for metadata in (params.metadata, message.metadata):
+            caller = caller.acting_for(user_in(MessageToDict(metadata)))
         if params.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
         if run_id := message.task_id:
             if not isinstance(content, str):
                 raise errors.ContentTypeNotSupportedError("Answer a question in text.")
-            await self._desk.answer(caller, await self._desk.own(caller, run_id), content)
+            await self._gateway.answer(caller, await self._gateway.own(caller, run_id), content)
         else:
             key = digest(message.message_id, message.context_id, content)  # the same message is the same task
             order = Order(content, message.context_id or key)
-            run_id = await self._desk.start(caller, order, key=key, streams_text=streams_text)
-        return await self._desk.own(caller, run_id)
+            run_id = await self._gateway.start(caller, order, key=key, streams_text=streams_text)
+        return await self._gateway.own(caller, run_id)
 
     async def _task(self, summary: RunSummary) -> types.Task:
-        return task_of(await self._desk.read(summary), summary)
+        return task_of(await self._gateway.read(summary), summary)
 
     async def _updates(self, summary: RunSummary) -> AsyncGenerator[Event, None]:
         """The task, its answer in pieces, and how it ended."""
@@ -196,12 +199,12 @@ class _Tasks(RequestHandler):
         if task.status.state not in (STATES["queued"], STATES["running"]):
             return
         ids: dict[str, Any] = {"task_id": task.id, "context_id": task.context_id}
-        answer, sent = AnswerStream(self._desk.config), ""
-        async with aclosing(answer.pieces(self._desk, task.id)) as pieces:
+        answer, sent = AnswerStream(self._gateway.config), ""
+        async with aclosing(answer.pieces(self._gateway, task.id)) as pieces:
             async for piece in pieces:
                 yield types.TaskArtifactUpdateEvent(**ids, artifact=artifact_of(piece), append=bool(sent))
                 sent += piece
-        result = await self._desk.service.result(task.id)
+        result = await self._gateway.service.result(task.id)
         if result.status == "completed":
             text = answer_text(result)
             adds = bool(sent) and text.startswith(sent)  # if not, the whole answer replaces the pieces

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from retinue.config.schema import TeamConfig
 from retinue.journal.events import CallWaiting, Event, ModelAsked, TextStreamed
 from retinue.run.core.result import Result
-from retinue.serve.desk import Desk
+from retinue.serve.gateway import Gateway
 
 REMARK_CHARACTERS = 300
 """What a model says before it calls a tool is seldom longer. Past this, its text is taken for the answer."""
@@ -53,8 +53,8 @@ class AnswerStream:
         """The pieces of the reply that is being written."""
         self._gap = ""
 
-    async def pieces(self, desk: Desk, run_id: str) -> AsyncGenerator[str, None]:
-        async with aclosing(desk.service.follow(run_id)) as events:
+    async def pieces(self, gateway: Gateway, run_id: str) -> AsyncGenerator[str, None]:
+        async with aclosing(gateway.service.follow(run_id)) as events:
             async for event in events:
                 if piece := self.feed(event):
                     yield piece

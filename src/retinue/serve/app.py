@@ -15,8 +15,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from retinue.config.schema.serving import RUN_SCOPE
 from retinue.errors import InputError, RetinueError, needs_extra
-from retinue.serve.desk import Desk
+from retinue.serve.gateway import Gateway
 from retinue.serve.guard import Guard
+from retinue.serve.identity import HostApp
 from retinue.serve.problems import Problem
 from retinue.serve.routes import ENDPOINTS, openapi_document
 from retinue.serve.web import public_url, refusal, reply
@@ -26,8 +27,8 @@ RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
 
 
 @asynccontextmanager
-async def open_app(desk: Desk) -> AsyncIterator[ASGIApp]:
-    mcp, a2a = _Extra("mcp", desk), _Extra("a2a", desk)
+async def open_app(gateway: Gateway, host: HostApp | None = None) -> AsyncIterator[ASGIApp]:
+    mcp, a2a = _Extra("mcp", gateway), _Extra("a2a", gateway)
     public = [
         *(Route(each.path, each.handler, methods=[each.method]) for each in ENDPOINTS if not each.scope),
         Route("/openapi.json", _openapi),
@@ -43,12 +44,12 @@ async def open_app(desk: Desk) -> AsyncIterator[ASGIApp]:
     ]
     app = Starlette(
         routes=guarded + public,
-        middleware=[Middleware(Guard, desk.versions, {route.path for route in public})],
+        middleware=[Middleware(Guard, gateway.versions, {route.path for route in public}, host or HostApp())],
         exception_handlers=dict.fromkeys(
             [HTTPException, RetinueError, ClientDisconnect, Exception], _explain
         ),
     )
-    app.state.desk = desk
+    app.state.gateway = gateway
     try:
         yield app
     finally:
@@ -61,12 +62,12 @@ async def _explain(request: Request, error: Exception) -> Response:
 
 
 async def _openapi(request: Request) -> Response:
-    return reply(openapi_document(request.app.state.desk.config, public_url(request)))
+    return reply(openapi_document(request.app.state.gateway.config, public_url(request)))
 
 
 async def _resource_metadata(request: Request) -> Response:
     """Where an MCP client finds out whom to ask for a token (RFC 9728)."""
-    config = request.app.state.desk.config
+    config = request.app.state.gateway.config
     if not (config.serve.authentication and config.oauth_service):
         raise Problem(404, "not_found", "This server has no token service.")
     resource = public_url(request) + request.scope["path"].removeprefix(RESOURCE_METADATA)
@@ -77,9 +78,9 @@ async def _resource_metadata(request: Request) -> Response:
 class _Extra:
     """An endpoint on an SDK that takes a second to import, which is spent at its first request."""
 
-    def __init__(self, extra: str, desk: Desk) -> None:
+    def __init__(self, extra: str, gateway: Gateway) -> None:
         self._extra = extra
-        self._desk = desk
+        self._gateway = gateway
         self._app: asyncio.Future[ASGIApp] = asyncio.Future()
         self._holder: asyncio.Task[None] | None = None
 
@@ -98,7 +99,7 @@ class _Extra:
         try:
             with needs_extra(self._extra, f"Serving {self._extra.upper()}"):
                 module = await asyncio.to_thread(import_module, f"retinue.serve.{self._extra}_endpoint")
-            async with module.open_endpoint(self._desk) as app:
+            async with module.open_endpoint(self._gateway) as app:
                 self._app.set_result(app)
                 await asyncio.Future()
         except InputError as missing:

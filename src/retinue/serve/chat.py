@@ -13,11 +13,11 @@ from retinue.config.schema import TeamConfig
 from retinue.run.core.output import OutputShape
 from retinue.run.core.result import Result
 from retinue.serve.answers import AnswerStream, answer_text
-from retinue.serve.desk import Desk, Order
+from retinue.serve.gateway import Gateway, Order
 from retinue.serve.problems import Problem
-from retinue.serve.shapes import Input, plain
+from retinue.serve.shapes import Input, UserName, plain
 from retinue.serve.views import call_view
-from retinue.serve.web import EventStream, body_as, desk_and_caller, frame, reply, unless_hung_up
+from retinue.serve.web import EventStream, body_as, frame, gateway_and_caller, reply, unless_hung_up
 
 
 class ChatMessage(BaseModel):
@@ -40,39 +40,42 @@ class ChatRequest(BaseModel):
     tool_choice: Literal["auto", "none"] | None = None
     response_format: dict[str, Any] | None = None
     context: dict[str, Any] = Field(default={}, description="Context variables.")
+    user: UserName | None = Field(default=None, description="The end user, as you know them.")
+    safety_identifier: UserName | None = Field(default=None, description="OpenAI's newer name for `user`.")
 
 
 async def list_models(request: Request) -> Response:
     """The team, as the only model."""
-    return reply({"object": "list", "data": [_model(desk_and_caller(request)[0])]})
+    return reply({"object": "list", "data": [_model(gateway_and_caller(request)[0])]})
 
 
 async def read_model(request: Request) -> Response:
     """The team, by its name."""
-    desk, _ = desk_and_caller(request)
-    _check_model(request.path_params["model"], desk.config)
-    return reply(_model(desk))
+    gateway, _ = gateway_and_caller(request)
+    _check_model(request.path_params["model"], gateway.config)
+    return reply(_model(gateway))
 
 
 async def complete_chat(request: Request) -> Response:
     """Run the team on a conversation, as OpenAI's chat completions do a model."""
-    desk, caller = desk_and_caller(request)
-    chat, config = await body_as(ChatRequest, request), desk.config
+    gateway, caller = gateway_and_caller(request)
+    chat, config = await body_as(ChatRequest, request), gateway.config
     _check_model(chat.model, config)
     _check_format(chat, config)
+    caller = caller.acting_for(chat.user or chat.safety_identifier or None)
     key = request.headers.get("idempotency-key")
-    run_id = await desk.start(caller, _order(chat), key=key, streams_text=bool(chat.stream))
+    run_id = await gateway.start(caller, _order(chat), key=key, streams_text=bool(chat.stream))
 
     def on_hang_up() -> None:
         if key is None:  # one who has a key can come back for the answer
-            desk.abandon(run_id)
+            gateway.abandon(run_id)
 
     head = {"id": f"chatcmpl-{run_id}", "created": int(time.time()), "model": config.name}
     if chat.stream:
         with_usage = bool(chat.stream_options and chat.stream_options.include_usage)
-        return EventStream(_chunks(desk, run_id, AnswerStream(config), head, with_usage), on_hang_up)
+        return EventStream(_chunks(gateway, run_id, AnswerStream(config), head, with_usage), on_hang_up)
     try:
-        result = _answered(await unless_hung_up(request, desk.service.result(run_id)))
+        result = _answered(await unless_hung_up(request, gateway.service.result(run_id)))
     except ClientDisconnect:
         on_hang_up()
         raise
@@ -90,7 +93,7 @@ async def complete_chat(request: Request) -> Response:
 
 
 async def _chunks(
-    desk: Desk, run_id: str, answer: AnswerStream, head: dict[str, Any], with_usage: bool
+    gateway: Gateway, run_id: str, answer: AnswerStream, head: dict[str, Any], with_usage: bool
 ) -> AsyncGenerator[bytes, None]:
     head = head | {"object": "chat.completion.chunk"} | ({"usage": None} if with_usage else {})
 
@@ -99,10 +102,10 @@ async def _chunks(
         return frame(head | {"choices": [choice]} | more)
 
     yield chunk({"role": "assistant", "content": ""})
-    async with aclosing(answer.pieces(desk, run_id)) as pieces:
+    async with aclosing(answer.pieces(gateway, run_id)) as pieces:
         async for piece in pieces:
             yield chunk({"content": piece})
-    result = _answered(await desk.service.result(run_id))
+    result = _answered(await gateway.service.result(run_id))
     if rest := answer.finish(answer_text(result)):
         yield chunk({"content": rest})
     yield chunk({}, _finish_reason(result), retinue=_standing(result))
@@ -160,9 +163,9 @@ def _answered(result: Result) -> Result:
     raise Problem(502, f"run_{result.status}", answer_text(result), headers={"X-Should-Retry": "false"})
 
 
-def _model(desk: Desk) -> dict[str, Any]:
-    created = int(desk.versions.current.since)
-    return {"id": desk.config.name, "object": "model", "created": created, "owned_by": "retinue"}
+def _model(gateway: Gateway) -> dict[str, Any]:
+    created = int(gateway.versions.current.since)
+    return {"id": gateway.config.name, "object": "model", "created": created, "owned_by": "retinue"}
 
 
 def _finish_reason(result: Result) -> str:

@@ -1,6 +1,7 @@
 """What every request passes first: host, origin, token, rate, size."""
 
 import asyncio
+from collections.abc import Hashable
 from contextlib import suppress
 from time import monotonic
 from urllib.parse import urlsplit
@@ -11,9 +12,8 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from retinue.auth.grants import is_loopback
-from retinue.auth.verifier import TokenRejected
-from retinue.config.schema.serving import APPROVE_SCOPE, RUN_SCOPE, Serve
-from retinue.serve.desk import Caller
+from retinue.config.schema.serving import Serve
+from retinue.serve.identity import HostApp, token_holder, user_in_header
 from retinue.serve.problems import Problem, come_back
 from retinue.serve.versions import Versions
 from retinue.serve.web import refusal
@@ -24,7 +24,8 @@ LINGER_SECONDS = 5
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, versions: Versions, public: set[str]) -> None:
+    def __init__(self, app: ASGIApp, versions: Versions, public: set[str], host: HostApp) -> None:
+        self._host = host
         self._app = app
         self._versions = versions
         self._public = public
@@ -64,35 +65,23 @@ class Guard:
         settings = self._versions.config.serve
         if self._open_requests > MAX_OPEN_REQUESTS:
             raise come_back(429, "server_busy", f"{MAX_OPEN_REQUESTS:,} requests are open.")
-        caller = request.scope["auth"] = await self._caller(request)
-        if wait := self._rates.spend(caller.name, settings.requests_per_minute):
+        caller = await token_holder(request, self._versions.current)
+        caller = await self._host.identify(caller, Request(request.scope))
+        request.scope["auth"] = caller.acting_for(user_in_header(request))
+        if wait := self._rates.spend((caller.name, caller.user), settings.requests_per_minute):
             cause = f"You may make {settings.requests_per_minute:,} requests a minute."
             raise come_back(429, "rate_limit_exceeded", cause, wait)
         return _replaying(await _body(request, settings.body_bytes), request.receive)
-
-    async def _caller(self, request: Request) -> Caller:
-        if (verifier := self._versions.current.verifier) is None:
-            return Caller()
-        try:
-            token = await verifier.verify(request.headers.get("authorization"))
-        except TokenRejected as rejection:
-            challenge = {"WWW-Authenticate": rejection.challenge}
-            raise Problem(rejection.status, "invalid_token", str(rejection), headers=challenge) from None
-        # One program that acts for two people is two callers.
-        caller = Caller(" > ".join([*token.delegators, token.name]), token.scopes)
-        if APPROVE_SCOPE not in caller.scopes:
-            caller.require(RUN_SCOPE)
-        return caller
 
 
 class Rates:
     """A caller may spend a minute's allowance at once, and it then comes back evenly."""
 
     def __init__(self) -> None:
-        self._paid_until: dict[str | None, float] = {}
+        self._paid_until: dict[Hashable, float] = {}
         self._swept_at = monotonic()
 
-    def spend(self, caller: str | None, per_minute: int) -> float:
+    def spend(self, caller: Hashable, per_minute: int) -> float:
         """0 if the request may go ahead, or else the seconds until one may."""
         now = monotonic()
         if now > self._swept_at + 60:

@@ -18,7 +18,8 @@ from starlette.types import ASGIApp
 
 from retinue.run.core.result import Result
 from retinue.serve.answers import answer_text, describe
-from retinue.serve.desk import Caller, Desk, Order
+from retinue.serve.gateway import Caller, Gateway, Order
+from retinue.serve.identity import user_in
 from retinue.serve.problems import problem_of
 from retinue.serve.shapes import Shape
 from retinue.serve.views import run_view
@@ -45,10 +46,10 @@ class Continue(Shape):
 
 
 @asynccontextmanager
-async def open_endpoint(desk: Desk) -> AsyncIterator[ASGIApp]:
-    tools = _Tools(desk)
+async def open_endpoint(gateway: Gateway) -> AsyncIterator[ASGIApp]:
+    tools = _Tools(gateway)
     server = Server(
-        desk.config.name, version=version("retinue"), on_list_tools=tools.offer, on_call_tool=tools.call
+        gateway.config.name, version=version("retinue"), on_list_tools=tools.offer, on_call_tool=tools.call
     )
     # The guard has checked the host, the origin, the token and the size.
     manager = StreamableHTTPSessionManager(server, stateless=True, max_request_body_size=sys.maxsize)
@@ -57,15 +58,15 @@ async def open_endpoint(desk: Desk) -> AsyncIterator[ASGIApp]:
 
 
 class _Tools:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
 
     @property
     def _ask_name(self) -> str:
-        return re.sub(r"[^A-Za-z0-9_-]", "_", f"ask_{self._desk.config.name}")[:64]
+        return re.sub(r"[^A-Za-z0-9_-]", "_", f"ask_{self._gateway.config.name}")[:64]
 
     async def offer(self, context: Context, params: object) -> types.ListToolsResult:
-        ask, later = describe(self._desk.config), "Get the answer of a run that was waiting for a person."
+        ask, later = describe(self._gateway.config), "Get the answer of a run that was waiting for a person."
         tools: list[tuple[str, str, type[Shape]]] = [(self._ask_name, ask, Ask), (CONTINUE, later, Continue)]
         return types.ListToolsResult(
             tools=[
@@ -80,6 +81,8 @@ class _Tools:
         assert context.request is not None
         caller, arguments = context.request.scope["auth"], params.arguments or {}
         try:
+            # Not an argument, which the client's model would choose.
+            caller = caller.acting_for(user_in(params.meta or {}))
             if params.name == CONTINUE:
                 return _as_result(await self._continue(caller, Continue.model_validate(arguments)))
             return _as_result(await self._ask(caller, Ask.model_validate(arguments)))
@@ -88,18 +91,18 @@ class _Tools:
             return types.CallToolResult(content=[types.TextContent(text=problem.detail)], is_error=True)
 
     async def _ask(self, caller: Caller, ask: Ask) -> Result:
-        run_id = await self._desk.start(caller, Order(ask.input, ask.session, ask.context))
+        run_id = await self._gateway.start(caller, Order(ask.input, ask.session, ask.context))
         try:
-            return await self._desk.service.result(run_id)
+            return await self._gateway.service.result(run_id)
         except asyncio.CancelledError:
-            self._desk.abandon(run_id)
+            self._gateway.abandon(run_id)
             raise
 
     async def _continue(self, caller: Caller, wanted: Continue) -> Result:
-        summary = await self._desk.own(caller, wanted.run_id)
+        summary = await self._gateway.own(caller, wanted.run_id)
         if wanted.answer is not None:
-            await self._desk.answer(caller, summary, wanted.answer)
-        return await self._desk.service.result(wanted.run_id)
+            await self._gateway.answer(caller, summary, wanted.answer)
+        return await self._gateway.service.result(wanted.run_id)
 
 
 def _as_result(result: Result) -> types.CallToolResult:

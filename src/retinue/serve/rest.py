@@ -13,22 +13,22 @@ from retinue.errors import RetinueError
 from retinue.journal.events import RunStopped
 from retinue.journal.store import RunFilter
 from retinue.serve import shapes
-from retinue.serve.desk import Desk, Order
+from retinue.serve.gateway import Gateway, Order
 from retinue.serve.problems import Problem, come_back
 from retinue.serve.views import call_view, event_view, line_view, run_view
-from retinue.serve.web import EventStream, body_as, desk_and_caller, frame, query_as, reply, unless_hung_up
+from retinue.serve.web import EventStream, body_as, frame, gateway_and_caller, query_as, reply, unless_hung_up
 
 READY_SECONDS = 2
 
 
 async def start_run(request: Request) -> Response:
     """Start a run. Sent again with the same Idempotency-Key, it gives the same run."""
-    desk, caller = desk_and_caller(request)
+    gateway, caller = gateway_and_caller(request)
     new = await body_as(shapes.NewRun, request)
     wait = query_as(shapes.Waiting, request).wait or new.wait
     order = Order(shapes.plain(new.input), new.session, new.context)
     key = request.headers.get("idempotency-key")
-    run_id = await desk.start(caller, order, key=key, streams_text=new.stream_text)
+    run_id = await gateway.start(caller.acting_for(new.user), order, key=key, streams_text=new.stream_text)
     response = await _run_reply(request, run_id, wait=wait)
     response.status_code = 200 if wait else 202
     response.headers["Location"] = f"/v1/runs/{run_id}"
@@ -37,58 +37,58 @@ async def start_run(request: Request) -> Response:
 
 async def read_run(request: Request) -> Response:
     """Read a run."""
-    desk, caller = desk_and_caller(request)
-    summary = await desk.own(caller, request.path_params["run_id"])
+    gateway, caller = gateway_and_caller(request)
+    summary = await gateway.own(caller, request.path_params["run_id"])
     return await _run_reply(request, summary.run_id, wait=query_as(shapes.Waiting, request).wait)
 
 
 async def list_runs(request: Request) -> Response:
     """List your runs, newest first."""
-    desk, caller = desk_and_caller(request)
+    gateway, caller = gateway_and_caller(request)
     query = query_as(shapes.RunQuery, request)
     keys: dict[str, Any] = {
         key: _seconds(value) if isinstance(value, datetime) else value
         for key, value in query
         if key != "limit"
     }
-    page, after = await desk.runs(caller, RunFilter(**keys), query.limit)
+    page, after = await gateway.runs(caller, RunFilter(**keys), query.limit)
     return reply(shapes.RunPage(runs=list(map(line_view, page)), next=after))
 
 
 async def follow_run(request: Request) -> Response:
     """Follow a run's events until it stops. With Last-Event-ID, only those after that one."""
-    desk, caller = desk_and_caller(request)
-    summary = await desk.own(caller, request.path_params["run_id"])
+    gateway, caller = gateway_and_caller(request)
+    summary = await gateway.own(caller, request.path_params["run_id"])
     last = request.headers.get("last-event-id") or "0"
     if not (last.isascii() and last.isdigit() and len(last) < 10):
         raise Problem(400, "invalid_request", "Last-Event-ID must be the id of an event, such as 4.")
     is_over = summary.status in ("completed", "cancelled")
-    if is_over and not await desk.versions.store.events(summary.run_id, int(last)):
+    if is_over and not await gateway.versions.store.events(summary.run_id, int(last)):
         return Response(status_code=204)  # which tells an EventSource not to connect again
-    return EventStream(_frames(desk, summary.run_id, int(last)))
+    return EventStream(_frames(gateway, summary.run_id, int(last)))
 
 
 async def cancel_run(request: Request) -> Response:
     """Cancel a run. One that has completed stays as it is."""
-    desk, caller = desk_and_caller(request)
-    summary = await desk.own(caller, request.path_params["run_id"])
-    await desk.cancel(summary.run_id)
+    gateway, caller = gateway_and_caller(request)
+    summary = await gateway.own(caller, request.path_params["run_id"])
+    await gateway.cancel(summary.run_id)
     return await _run_reply(request, summary.run_id)
 
 
 async def resume_run(request: Request) -> Response:
     """Continue a run that failed or was interrupted."""
-    desk, caller = desk_and_caller(request)
-    await desk.resume(caller, request.path_params["run_id"])
+    gateway, caller = gateway_and_caller(request)
+    await gateway.resume(caller, request.path_params["run_id"])
     return await _run_reply(request, request.path_params["run_id"])
 
 
 async def give_feedback(request: Request) -> Response:
     """Say whether a run's answer was good. This replaces any earlier feedback on it."""
-    desk, caller = desk_and_caller(request)
-    run_id = (await desk.own(caller, request.path_params["run_id"])).run_id
-    await desk.service.feedback(run_id, **dict(await body_as(shapes.Feedback, request)))
-    return reply(line_view(await desk.own(caller, run_id)))
+    gateway, caller = gateway_and_caller(request)
+    run_id = (await gateway.own(caller, request.path_params["run_id"])).run_id
+    await gateway.service.feedback(run_id, **dict(await body_as(shapes.Feedback, request)))
+    return reply(line_view(await gateway.own(caller, run_id)))
 
 
 async def approve_call(request: Request) -> Response:
@@ -103,10 +103,11 @@ async def deny_call(request: Request) -> Response:
 
 async def list_approvals(request: Request) -> Response:
     """List the calls that wait for your decision, in any caller's run."""
-    desk, caller = desk_and_caller(request)
-    page, after = await desk.approvals(caller, **dict(query_as(shapes.Paging, request)))
+    gateway, caller = gateway_and_caller(request)
+    page, after = await gateway.approvals(caller, **dict(query_as(shapes.Paging, request)))
     calls = [
-        shapes.OpenCall(run_id=run.run_id, caller=run.caller, call=call_view(asked)) for run, asked in page
+        shapes.OpenCall(run_id=run.run_id, caller=run.caller, user=run.user, call=call_view(asked))
+        for run, asked in page
     ]
     return reply(shapes.ApprovalPage(approvals=calls, next=after))
 
@@ -118,16 +119,16 @@ async def health(request: Request) -> Response:
 
 async def readiness(request: Request) -> Response:
     """Whether it can take runs: the journal and any broker answer, and it is not stopping."""
-    desk: Desk = request.app.state.desk
+    gateway: Gateway = request.app.state.gateway
     try:
-        await asyncio.wait_for(desk.versions.store.get("health", "probe"), READY_SECONDS)
+        await asyncio.wait_for(gateway.versions.store.get("health", "probe"), READY_SECONDS)
     except (RetinueError, TimeoutError):
         raise come_back(503, "unavailable", "The journal does not answer.") from None
-    if desk.is_closing or not desk.service.is_connected:
-        cause = "The server is stopping." if desk.is_closing else "The broker does not answer."
+    if gateway.is_closing or not gateway.service.is_connected:
+        cause = "The server is stopping." if gateway.is_closing else "The broker does not answer."
         raise come_back(503, "unavailable", cause)
-    since, fault = desk.versions.current.since, desk.versions.fault
-    return reply(shapes.Readiness(team=desk.config.name, loaded_at=since, edit_rejected=fault is not None))
+    since, fault = gateway.versions.current.since, gateway.versions.fault
+    return reply(shapes.Readiness(team=gateway.config.name, loaded_at=since, edit_rejected=fault is not None))
 
 
 def _seconds(moment: datetime) -> float:
@@ -135,24 +136,24 @@ def _seconds(moment: datetime) -> float:
 
 
 async def _run_reply(request: Request, run_id: str, *, wait: bool = False) -> Response:
-    desk, caller = desk_and_caller(request)
+    gateway, caller = gateway_and_caller(request)
     if wait:
-        result = await unless_hung_up(request, desk.service.result(run_id))
+        result = await unless_hung_up(request, gateway.service.result(run_id))
     else:
-        result = await desk.read(await desk.own(caller, run_id))
-    return reply(run_view(result, desk.config.serve.transcripts))
+        result = await gateway.read(await gateway.own(caller, run_id))
+    return reply(run_view(result, gateway.config.serve.transcripts))
 
 
-async def _frames(desk: Desk, run_id: str, after: int) -> AsyncGenerator[bytes, None]:
-    async with aclosing(desk.service.follow(run_id, after)) as events:
+async def _frames(gateway: Gateway, run_id: str, after: int) -> AsyncGenerator[bytes, None]:
+    async with aclosing(gateway.service.follow(run_id, after)) as events:
         async for event in events:
             if isinstance(event, RunStopped) and event.status == "queued":
                 continue  # it only waits for a worker, and a client would take this for its end
-            yield frame(event_view(event, desk.config.serve.transcripts), event.type, event.seq)
+            yield frame(event_view(event, gateway.config.serve.transcripts), event.type, event.seq)
 
 
 async def _decide(request: Request, decision: shapes.Approval | shapes.Denial) -> Response:
-    desk, caller = desk_and_caller(request)
+    gateway, caller = gateway_and_caller(request)
     run_id, approved = request.path_params["run_id"], isinstance(decision, shapes.Approval)
-    asked = await desk.decide(caller, run_id, approved=approved, **dict(decision))
+    asked = await gateway.decide(caller, run_id, approved=approved, **dict(decision))
     return reply(shapes.Decision(run_id=run_id, call=asked.call, approved=approved))

@@ -15,6 +15,7 @@ from retinue.config.schema import TeamConfig
 from retinue.config.schema.serving import APPROVE_SCOPE, RUN_SCOPE
 from retinue.serve import chat, rest, shapes
 from retinue.serve.answers import describe
+from retinue.serve.identity import USER_HEADER
 
 JSON, EVENTS = "application/json", "text/event-stream"
 _SCHEMAS = "#/components/schemas/{model}"
@@ -130,6 +131,7 @@ def _parameters(endpoint: Endpoint) -> list[dict[str, Any]]:
         ),
         *({"name": name, "in": "query", "schema": schema} for name, schema in in_query.items()),
         *([{"name": endpoint.header, "in": "header", "schema": text}] if endpoint.header else []),
+        *([{"name": USER_HEADER, "in": "header", "schema": text}] if endpoint.scope == RUN_SCOPE else []),
     ]
 
 

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 
 from retinue.errors import RetinueError
 from retinue.serve.app import open_app
-from retinue.serve.desk import Desk
+from retinue.serve.gateway import Gateway
 from retinue.serve.versions import Source, Versions, check_exposure
 
 BACKLOG = 4096
@@ -22,9 +22,9 @@ LAST_WORDS_SECONDS = 2
 
 
 class Server:
-    def __init__(self, desk: Desk, app: ASGIApp, listener: socket.socket) -> None:
-        self.desk = desk
-        self.address = desk.versions.address
+    def __init__(self, gateway: Gateway, app: ASGIApp, listener: socket.socket) -> None:
+        self.gateway = gateway
+        self.address = gateway.versions.address
         config = uvicorn.Config(
             app,
             interface="asgi3",
@@ -42,20 +42,20 @@ class Server:
 
     async def drain(self) -> None:
         """Take no more requests, and wait for those in flight and for the runs."""
-        self.desk.is_closing = self._http.should_exit = True
+        self.gateway.is_closing = self._http.should_exit = True
         await asyncio.wait([self._serving])
-        await self.desk.service.local.drain()
+        await self.gateway.service.local.drain()
 
     async def aclose(self) -> None:
         """Interrupt the runs that are left, and give their callers a moment to hear of it."""
-        self.desk.is_closing = self._http.should_exit = True
-        await self.desk.service.aclose()
+        self.gateway.is_closing = self._http.should_exit = True
+        await self.gateway.service.aclose()
         await asyncio.wait([self._serving], timeout=LAST_WORDS_SECONDS)
         for connection in list(self._http.server_state.connections):
             connection.transport.abort()
         self._http.force_exit = True
         await self._serving
-        await self.desk.service.aclose()
+        await self.gateway.service.aclose()
 
 
 @asynccontextmanager
@@ -66,8 +66,8 @@ async def open_server(source: Source, host: str = "127.0.0.1", port: int = 0) ->
     with _listen(host, port) as listener:
         async with (
             Versions(source, loaded, _address(*listener.getsockname()[:2])) as versions,
-            open_app(desk := Desk(versions)) as app,
-            aclosing(Server(desk, app, listener)) as server,
+            open_app(gateway := Gateway(versions)) as app,
+            aclosing(Server(gateway, app, listener)) as server,
         ):
             await versions.store.get("health", "probe")  # a journal that cannot be opened shows now
             yield server

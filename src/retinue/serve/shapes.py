@@ -12,6 +12,8 @@ from retinue.run.service import MAX_FEEDBACK_CHARACTERS
 
 MAX_PAGE = 100
 
+UserName = Annotated[str, Field(coerce_numbers_to_str=True)]
+
 
 class Shape(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
@@ -47,6 +49,8 @@ class NewRun(Shape):
     input: Input = ""
     session: str | None = None
     """Runs in one session share a history, and take their turns in order."""
+    user: UserName | None = None
+    """The end user, as you know them. Sessions and memory are separate for each."""
     context: dict[str, Any] = {}
     """Context variables."""
     wait: bool = False
@@ -131,6 +135,7 @@ class RunLine(Shape):
     run_id: str
     status: Status
     session: str | None
+    user: str | None
     input: str
     """The start of it; so too `output`."""
     output: str
@@ -147,6 +152,7 @@ class RunPage(Shape):
 class OpenCall(Shape):
     run_id: str
     caller: str | None
+    user: str | None
     call: PendingCall
 
 

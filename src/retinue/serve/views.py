@@ -12,7 +12,7 @@ _CALL = ("call", "agent", "tool")
 
 # Of an event that is not here, only the type and place are shown.
 _SHOWN: dict[type[ev.Event], tuple[str, ...]] = {
-    ev.RunStarted: ("run_id", "team", "input", "session"),
+    ev.RunStarted: ("run_id", "team", "input", "session", "user"),
     ev.TurnBegan: ("agent", "parent", "dialogue", "round"),
     ev.ModelAsked: ("agent",),
     ev.TextStreamed: ("agent", "text"),

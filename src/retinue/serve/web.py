@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from retinue.serve.desk import Caller, Desk
+from retinue.serve.gateway import Caller, Gateway
 from retinue.serve.problems import Problem, problem_of
 
 KEEP_ALIVE_SECONDS = 15
@@ -21,14 +21,14 @@ T = TypeVar("T")
 Shape = TypeVar("Shape", bound=BaseModel)
 
 
-def desk_and_caller(request: Request) -> tuple[Desk, Caller]:
-    return request.app.state.desk, request.scope["auth"]
+def gateway_and_caller(request: Request) -> tuple[Gateway, Caller]:
+    return request.app.state.gateway, request.scope["auth"]
 
 
 def public_url(request: Request) -> str:
-    desk: Desk = request.app.state.desk
+    gateway: Gateway = request.app.state.gateway
     return (
-        desk.config.serve.url or str(request.base_url.replace(path=request.scope.get("root_path", "")))
+        gateway.config.serve.url or str(request.base_url.replace(path=request.scope.get("root_path", "")))
     ).rstrip("/")
 
 

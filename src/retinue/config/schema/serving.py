@@ -1,6 +1,8 @@
 """The sections for serving a team, and for agents that others serve."""
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from typing import Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from retinue.config.schema.base import Section
 from retinue.config.schema.discovery import Text
@@ -15,6 +17,8 @@ class Serve(Section):
 
     authentication: bool = False
     """Whether callers need a token: with the scope team:run to run, and team:approve to approve."""
+    users: Literal["named", "token"] = "named"
+    """Who a run's end user is: whoever its caller names, or the subject of the caller's token."""
     url: HttpAddress | None = None
     """Where callers reach the server, if that is not where it listens."""
     origins: list[HttpAddress] = []
@@ -31,6 +35,12 @@ class Serve(Section):
     """The size of one request."""
     grace_seconds: float = Field(default=120, ge=0)
     """How long runs may go on after SIGTERM."""
+
+    @model_validator(mode="after")
+    def _has_tokens_to_read(self) -> Self:
+        if self.users == "token" and not self.authentication:
+            raise ValueError("`users: token` needs `authentication: true`")
+        return self
 
 
 class RemoteAgent(Section):

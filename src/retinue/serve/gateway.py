@@ -21,7 +21,7 @@ from retinue.serve.versions import Versions
 from retinue.tools.base import Content
 
 MAX_NAME_CHARACTERS = 256
-"""For a session and for an idempotency key."""
+"""For a session, a user and an idempotency key."""
 REQUEST_LABEL = "request"
 
 T = TypeVar("T")
@@ -33,11 +33,28 @@ class Caller:
 
     name: str | None = None
     scopes: frozenset[str] = frozenset([RUN_SCOPE, APPROVE_SCOPE])
+    user: str | None = None
+    """The one end user whom this request is for. With None, the caller may name any of its own."""
+    approver: str | None = None
+    """The name under which its decisions are recorded, if that is not `name`."""
+
+    def acting_for(self, user: str | None) -> "Caller":
+        """The caller, held to the user that its request names."""
+        if user is None:
+            return self
+        check_name("user", user)
+        if self.user not in (None, user):
+            message = "This request is for one user already, and cannot name another."
+            raise Problem(403, "wrong_user", message, param="user")
+        return replace(self, user=user)
+
+    def owns(self, run: RunSummary) -> bool:
+        return RUN_SCOPE in self.scopes and run.caller == self.name and self.user in (None, run.user)
 
     def require(self, scope: str) -> None:
         if scope not in self.scopes:
             challenge = {"WWW-Authenticate": f'Bearer error="insufficient_scope", scope="{scope}"'}
-            raise Problem(403, "insufficient_scope", f"The token lacks the scope {scope}.", headers=challenge)
+            raise Problem(403, "insufficient_scope", f"You lack the scope {scope}.", headers=challenge)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +75,8 @@ def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
 
 
-class Desk:
-    """The run service as a caller over HTTP sees it: only its own runs, and only so many."""
+class Gateway:
+    """Authorises callers in front of the run service: each reaches only its own runs, and only so many."""
 
     def __init__(self, versions: Versions) -> None:
         self.versions = versions
@@ -80,7 +97,7 @@ class Desk:
         caller.require(RUN_SCOPE)
         check_name("session", order.session)
         check_name("Idempotency-Key", key)
-        run_id = key and digest(self.config.name, caller.name, key)
+        run_id = key and digest(self.config.name, caller.name, key, *filter(None, [caller.user]))
         if run_id and await self._has_begun(run_id, order):
             return run_id
         try:
@@ -94,7 +111,7 @@ class Desk:
         """Someone else's run looks just like one that does not exist."""
         caller.require(RUN_SCOPE)
         summary = await self._find(run_id)
-        if summary.caller != caller.name:
+        if not caller.owns(summary):
             raise _no_such_run()
         return summary
 
@@ -106,10 +123,10 @@ class Desk:
         caller.require(RUN_SCOPE)
         for what in ("session", "user", "agent", "tool"):
             check_name(what, getattr(where, what))
-        page, after = await self._page(
-            replace(where, kind="run", team=self.config.name, caller=caller.name), limit
-        )
-        return [summary for summary in page if summary.caller == caller.name], after
+        user = caller.acting_for(where.user).user
+        where = replace(where, kind="run", team=self.config.name, caller=caller.name, user=user)
+        page, after = await self._page(where, limit)
+        return list(filter(caller.owns, page)), after
 
     async def approvals(
         self, caller: Caller, *, before: int | None, limit: int
@@ -132,7 +149,7 @@ class Desk:
     ) -> CallWaiting:
         """Decide one waiting call. The run goes on when none is left."""
         summary = await self._find(run_id)
-        if summary.caller != caller.name and not _is_approver(caller, summary):
+        if not caller.owns(summary) and not _is_approver(caller, summary):
             raise _no_such_run()
         asked = _chosen(caller, summary, (await self.read(summary)).pending, call)
         if asked.reason == "question" and approved and result is None:
@@ -143,7 +160,7 @@ class Desk:
             call=asked.call,
             result=result,
             reason=reason,
-            by=caller.name,
+            by=caller.approver or caller.name,
             then_restart=True,
         )
         try:
@@ -185,6 +202,7 @@ class Desk:
                 history=order.history,
                 run_id=run_id,
                 caller=caller.name,
+                user=caller.user,
                 labels={REQUEST_LABEL: order.fingerprint} if run_id else {},
                 streams_text=streams_text,
             )
@@ -250,7 +268,7 @@ def _is_approver(caller: Caller, summary: RunSummary) -> bool:
 def _may_decide(caller: Caller, summary: RunSummary, asked: CallWaiting) -> bool:
     """A question is for whoever started the run, and all else is for approvers."""
     if asked.reason == "question":
-        return summary.caller == caller.name and RUN_SCOPE in caller.scopes
+        return caller.owns(summary)
     return _is_approver(caller, summary)
 
 

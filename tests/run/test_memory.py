@@ -1,3 +1,4 @@
+import asyncio
 import re
 
 import pytest
@@ -6,7 +7,8 @@ from retinue import ModelError, RunFailed, Team
 from retinue.config.load import build_team
 from retinue.config.schema import Database
 from retinue.journal.open import open_store
-from retinue.memory.ledger import Ledger, Owner
+from retinue.memory.erasing import ORIGINS, erase_memory
+from retinue.memory.ledger import SPACE, Ledger, Owner
 from retinue.memory.wording import reminder
 from retinue.models.base import Reply
 from retinue.run.runner import Runner
@@ -115,7 +117,7 @@ async def test_a_failed_summary_loses_nothing_and_is_tried_again():
     team = Team(agents=ADA, llm=model, memory_service={"compression_threshold": 1})
     with model:
         assert [(await team.run("Go")).output for _ in range(4)] == ["one", "two", "three", "four"]
-    assert re.findall(r"You said: (\w+)", prompt(model.requests[-2])) == ["one", "two"]
+    assert re.findall(r"You said: (\w+)", prompt(model.requests[-2])) == ["one", "two", "three"]
     assert "Earlier summary: one and two" in prompt(model.requests[-1])
 
 
@@ -163,3 +165,40 @@ async def test_a_silent_service_is_given_up_on(monkeypatch):
 def test_a_long_summary_is_shown_clipped():
     [notes] = reminder("#" * 9000, [])
     assert notes["content"].count("#") == 4000
+
+
+async def stored_text():
+    store = open_store(Database())
+    return str(await store.scan(SPACE) + await store.scan(ORIGINS))
+
+
+async def test_each_user_has_a_memory_that_can_be_erased_alone(memory):
+    model = Talker()
+    async with Team(agents=ADA, llm=model, memory_service=memory | {"compression_threshold": 2}) as team:
+        for user, text in [("ann", "CODE1"), ("bob", "CODE2"), (None, "CODE3")] * 4:
+            await team.run(text, user=user)
+        assert all(len(set(re.findall(r"CODE\d", text))) == 1 for text in model.prompts)
+        assert await erase_memory(open_store(Database()), user="ann", caller="another") == 0
+        assert await erase_memory(open_store(Database()), user="ann") == 4
+        assert not re.search("CODE1|ann", await stored_text())
+        await team.run("Hello", user="ann")
+        await team.run("Hello", user="bob")
+    assert ["CODE" in text for text in model.prompts[-2:]] == [False, True]
+
+
+async def test_a_session_is_erased_from_a_shared_memory_and_its_summary():
+    team = Team(agents=ADA, llm=(model := Talker()), memory_service={"compression_threshold": 2})
+    runs = [await team.run(f"CODE{n}", session=session) for n, session in enumerate(["a", "b", None] * 2)]
+    assert await erase_memory(open_store(Database()), [runs[2].run_id], session="a") == 3
+    assert set(re.findall(r"CODE(\d)", await stored_text())) == set("145")
+    await team.run("Hello")
+    assert set(re.findall(r"CODE(\d)", model.prompts[-1])) == set("145")
+
+
+async def test_runs_at_once_share_the_summarising_and_it_keeps_up():
+    async with Team(agents=ADA, llm=(model := Talker()), memory_service={}) as team:
+        for wave in range(4):
+            await asyncio.gather(*(team.run(f"CODE{wave}{n}") for n in range(25)))
+        await team.run("Hello")
+    assert len(set(re.findall(r"CODE\d+", model.prompts[-1]))) == 100
+    assert model.summaries <= 20

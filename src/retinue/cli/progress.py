@@ -78,6 +78,8 @@ class Progress:
                     say_warning(f"{event.agent}'s answer is truncated: it ended at llm.max_tokens.")
             case ev.MemorySummarised():
                 say(f"[{event.agent}] summarised its first {event.covers} turns", dim=True)
+            case ev.HistorySummarised():
+                say(f"[{event.agent}] summarised the first {event.covers} messages", dim=True)
             case ev.Noted():
                 say(f"note: {event.text}", "yellow")
 

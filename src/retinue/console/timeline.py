@@ -53,7 +53,7 @@ async def prompt_at(store: Store, run_id: str, seq: int) -> dict[str, Any]:
     if asked.seq != seq or not isinstance(asked, ev.ModelAsked):
         raise InputError(f"Event {seq} of run {run_id} is not a request to a model.")
     turn = (await state_of(store, events)).turns[asked.turn]
-    messages = assemble(turn.preamble or [], turn.history + turn.messages, asked.left_out)
+    messages = assemble(turn.preamble or [], turn.shown, asked.left_out)
     return {
         "messages": [
             {"role": message["role"], "text": as_text(message.get("content")), "calls": _calls(message, None)}

@@ -310,10 +310,29 @@ class MemorySummarised(Event, tag="memory_summarised"):
 
     agent: str
     covers: int
+    model: str = ""
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
     is_free: bool = False
+
+
+@dataclass(kw_only=True)
+class ResultsCleared(Event, tag="results_cleared"):
+    """Prompts no longer show the long tool results among the conversation's first `before` messages."""
+
+    before: int
+
+
+@dataclass(kw_only=True)
+class HistorySummarised(Event, tag="history_summarised"):
+    """Prompts show this in place of the first `covers` messages. Its cost is in a `ModelBilled`."""
+
+    agent: str
+    covers: int
+    text: str
+    said: list[str] = field(default_factory=list)
+    """The user's messages among them, word for word."""
 
 
 @dataclass(kw_only=True)
@@ -346,6 +365,9 @@ class RunStopped(Event, tag="run_stopped"):
     context: dict[str, Any] = field(default_factory=dict)
     context_edits: list[list[Any]] | None = None
     """In place of a large `context`: how it differs from the session's."""
+    summary: dict[str, Any] | None = None
+    """For the session's next turns: the `text` and `said` of a summary that the run made, how many messages
+    it `leaves` after it, and the run that this one came `after`."""
     activity: list[list[Any]] = field(default_factory=list)
     """Totals for each agent's use of a model or tool: rows with the columns in `ACTIVITY`."""
 

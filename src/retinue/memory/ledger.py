@@ -1,4 +1,4 @@
-"""Memory as records in a store. Turns are only ever added; a summary stands beside them."""
+"""Memory as records in a store. Turns are only added, unless erased; a summary stands beside them."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ SPACE = "memory.v1"
 class Owner:
     agent: str
     partition: str = ""
-    """Keeps apart what one agent remembers of different callers, trials or sessions."""
+    """Keeps apart what one agent remembers of different users, callers, trials or sessions."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,8 +84,12 @@ class Ledger:
         return f"{self._folder(owner)}/turn/{number:012}"
 
     def _folder(self, owner: Owner) -> str:
-        # A digest, so that no name can be the beginning of another's keys.
-        return _digest(self._team, owner.agent, owner.partition)
+        return folder_of(self._team, owner)
+
+
+def folder_of(team: str, owner: Owner) -> str:
+    """What a memory's keys start with. It is a digest, so that no name is the beginning of another."""
+    return _digest(team, owner.agent, owner.partition)
 
 
 def _digest(*parts: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Protocol, Required, TypedDict, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, Required, TypedDict, Unpack
 
 from pydantic import (
     BaseModel,
@@ -91,6 +91,7 @@ class AgentKeywords(TypedDict, total=False):
     output_schema: object
     discover: bool
     chain_tools: bool
+    history: Literal["trim", "summarise"]
     is_saboteur: bool
 
 
@@ -127,6 +128,8 @@ class Agent(Section):
     """Whether it may search for more tools while it runs."""
     chain_tools: bool = False
     """Whether it may call several tools in one step, from a short script."""
+    history: Literal["trim", "summarise"] = "trim"
+    """What becomes of old messages when the conversation outgrows the model's window."""
     is_saboteur: bool = False
     """Gives it a secret brief to mislead the others."""
 

@@ -4,6 +4,7 @@ from retinue.config.schema import TeamConfig
 from retinue.journal.store import Store
 from retinue.run.capabilities.chains import Chains
 from retinue.run.capabilities.delegation import Delegation
+from retinue.run.capabilities.history import Summarising
 from retinue.run.capabilities.long_results import LongResults
 from retinue.run.core.capability import Capability
 from retinue.run.core.nudges import Nudges
@@ -25,6 +26,8 @@ def capabilities_for(config: TeamConfig, store: Store) -> list[Capability]:
         from retinue.run.capabilities.services import ServiceTools
 
         capabilities.append(ServiceTools(config))
+    if may_get_guests or any(agent.history == "summarise" for agent in config.agents):
+        capabilities.append(Summarising())
     if config.documents:
         from retinue.run.capabilities.documents import Citations, DocumentSearch
 

@@ -14,7 +14,14 @@ from retinue.run.core.gate import offered_tools
 from retinue.run.core.halt import Failure
 from retinue.run.core.run import Run
 from retinue.run.core.state import Turn
-from retinue.run.core.window import assemble, ranges_to_leave_out, tokens_in, tokens_in_text
+from retinue.run.core.window import (
+    TRIM_MARK,
+    assemble,
+    ranges_before,
+    ranges_to_leave_out,
+    tokens_in,
+    tokens_in_text,
+)
 
 _USABLE_ID = re.compile(r"\w[\w-]{0,39}", re.ASCII)
 
@@ -71,11 +78,13 @@ async def _journaled_request(run: Run, turn: Turn) -> tuple[Request, list[list[i
     for capability in run.team.capabilities:
         preamble += await capability.preamble(run, turn)
 
-    messages = turn.conversation
     room_for_reply = min(agent.llm.max_tokens or agent.window // 8, agent.window // 2)
     overhead = room_for_reply + sum(map(tokens_in, preamble)) + tokens_in_text(to_json(tools).decode())
-    earliest = max((each.history_replaced(run, turn) for each in run.team.capabilities), default=0)
-    left_out = ranges_to_leave_out(messages, turn.last_request, agent.window - overhead, earliest)
+    for capability in run.team.capabilities:
+        await capability.make_room(run, turn, agent.window - overhead)
+    messages = turn.shown
+    left_out, stand_ins = _trim(run, turn, messages, agent.window - overhead)
+    preamble = sorted(preamble + stand_ins, key=lambda message: message["role"] != "system")
     run.record(
         ModelAsked(
             turn=turn.id,
@@ -99,6 +108,34 @@ async def _journaled_request(run: Run, turn: Turn) -> tuple[Request, list[list[i
     for capability in run.team.capabilities:
         await capability.revise_request(run, turn, request)
     return request, left_out
+
+
+def _trim(
+    run: Run, turn: Turn, messages: list[Message], budget: float
+) -> tuple[list[list[int]], list[Message]]:
+    """The ranges to leave out, and the messages in their place, which take room in their turn."""
+    capabilities, request = run.team.capabilities, turn.last_request
+    earliest = max((each.history_replaced(run, turn) for each in capabilities), default=0)
+    replaced, taken = ranges_before(earliest, request), 0.0
+    while True:
+        left_out = ranges_to_leave_out(messages, request, budget - taken, earliest)
+        stand_ins = [message for each in capabilities for message in each.stand_in(run, turn, left_out)]
+        if is_trimmed := _count(left_out) > _count(replaced):
+            stand_ins.append(TRIM_MARK)
+        if (needed := sum(map(tokens_in, stand_ins))) <= taken:
+            break
+        taken = needed
+    if is_trimmed and TRIM_MARK not in (turn.preamble or ()):
+        agent = run.agent(turn)
+        remedy = " `history: summarise` would keep what matters." if agent.config.history == "trim" else ""
+        count = _count(left_out) - _count(replaced)
+        text = f"{agent.name}'s window is full, so {count} older messages are left out of the prompt.{remedy}"
+        run.record(Noted(turn=turn.id, text=text))
+    return left_out, stand_ins
+
+
+def _count(ranges: list[list[int]]) -> int:
+    return sum(end - first for first, end in ranges)
 
 
 def _tool_choice(function_call: str | dict[str, Any] | None, has_replied: bool) -> str | None:

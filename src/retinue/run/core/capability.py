@@ -47,8 +47,15 @@ class Capability:
         return ()
 
     def history_replaced(self, run: "Run", turn: Turn) -> int:
-        """How many of the oldest messages in `turn.history` the preamble stands in for."""
+        """How many of the oldest messages are left out in any case, since `stand_in` replaces them."""
         return 0
+
+    async def make_room(self, run: "Run", turn: Turn, budget: float) -> None:
+        """The conversation is about to be trimmed to `budget` tokens. This is the time to summarise."""
+
+    def stand_in(self, run: "Run", turn: Turn, left_out: list[list[int]]) -> Iterable[Message]:
+        """What the prompt tells of the past, given the ranges of the conversation that it leaves out."""
+        return ()
 
     async def revise_request(self, run: "Run", turn: Turn, request: Request) -> None:
         """Narrow what the model may answer, in place."""

@@ -86,6 +86,7 @@ class Recorder:
         )
         if state.started.session is not None and status in SEEN_BY_SESSION:
             stopped.messages = messages_of(state, for_session=True)
+            stopped.summary = state.summary_for_session(len(stopped.messages))
             if state.may_share_edits and len(to_json(state.context)) > SMALL_BYTES:
                 stopped.context_edits = list(edits_between(state.shared_context, state.context))
             else:

@@ -6,15 +6,16 @@ A run's later entry takes the place of its earlier one's messages.
 
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from retinue.journal.events import SEEN_BY_SESSION, Event, RunStarted, SessionJoined, TurnBegan
+from retinue.journal.events import SEEN_BY_SESSION, Event, RunStarted, RunStopped, SessionJoined, TurnBegan
 from retinue.journal.store import SessionEntry, SessionKey, Store
 from retinue.models.base import Message
 from retinue.run.core.edits import edited, edits_between
 from retinue.run.core.recorder import Recorder
-from retinue.run.core.state import Earlier, RunState, fold
+from retinue.run.core.state import Earlier, HistorySummary, RunState, fold
 
 MAX_ENTRIES_READ = 1000
 MAX_EDITED_IN_A_ROW = MAX_ENTRIES_READ // 2
@@ -40,13 +41,23 @@ class _Log:
                 self.edited_in_a_row += 1
 
     def earlier(self) -> Earlier:
-        turns: dict[str, list[Message]] = {}
+        turns: dict[str, RunStopped] = {}
         agent = None
         for _, run_id, stopped in self.entries:
             turns.pop(run_id, None)
-            turns[run_id] = stopped.messages
+            turns[run_id] = stopped
             agent = stopped.agent if stopped.messages else agent
-        return Earlier([message for messages in turns.values() for message in messages], agent, self.context)
+        messages: list[Message] = []
+        summary, previous = HistorySummary(), None
+        for run_id, stopped in turns.items():
+            messages += stopped.messages
+            # A run that was resumed after later turns has summarised a history that lacks them.
+            if (made := stopped.summary) and previous in (None, made["after"]):
+                summary = HistorySummary(max(len(messages) - made["leaves"], 0), made["text"], made["said"])
+            previous = run_id
+        while 0 < summary.covers < len(messages) and messages[summary.covers]["role"] == "tool":
+            summary = replace(summary, covers=summary.covers - 1)
+        return Earlier(messages, agent, self.context, summary)
 
 
 _cached: WeakKeyDictionary[Store, OrderedDict[SessionKey, _Log]] = WeakKeyDictionary()

@@ -9,9 +9,19 @@ from retinue.journal import events as ev
 from retinue.models.base import Message
 from retinue.run.core.edits import edited
 from retinue.run.core.progress import Progress
-from retinue.run.core.window import last_request_in
+from retinue.run.core.window import cleared, last_request_in
 
 MAX_NAME_COUNTED = 200
+
+
+@dataclass(frozen=True, slots=True)
+class HistorySummary:
+    """Stands for the first `covers` messages of a conversation."""
+
+    covers: int = 0
+    text: str = ""
+    said: list[str] = field(default_factory=list)
+    """The user's messages among them."""
 
 
 @dataclass(slots=True)
@@ -21,6 +31,7 @@ class Earlier:
     messages: list[Message] = field(default_factory=list)
     agent: str | None = None
     context: dict[str, Any] = field(default_factory=dict)
+    summary: HistorySummary = field(default_factory=HistorySummary)
 
 
 class Activity:
@@ -81,6 +92,9 @@ class Turn:
     """By agent, the tools that it has loaded, oldest first."""
     preamble: list[Message] | None = None
     tools: list[dict[str, Any]] | None = None
+    summary: HistorySummary = field(default_factory=HistorySummary)
+    cleared: int = 0
+    """Long tool results before this place in `conversation` are cleared."""
 
     @property
     def id(self) -> str:
@@ -89,6 +103,14 @@ class Turn:
     @property
     def conversation(self) -> list[Message]:
         return self.history + self.messages if self.history else self.messages
+
+    @property
+    def shown(self) -> list[Message]:
+        """The conversation as prompts show it, before any of it is left out."""
+        messages, start = self.conversation, self.summary.covers
+        if self.cleared <= start:
+            return messages
+        return [*messages[:start], *map(cleared, messages[start : self.cleared]), *messages[self.cleared :]]
 
     @property
     def root(self) -> "Turn":
@@ -151,6 +173,8 @@ class RunState:
         self.started = started
         self.begin_from(earlier)
         self.has_joined = self.may_share_edits = False
+        self.after_run: str | None = None
+        """The last run of the session that this one has seen."""
         self.definition = started.definition
         self.activity = Activity()
         self.signals_heeded: Counter[str] = Counter()
@@ -168,6 +192,7 @@ class RunState:
 
     def begin_from(self, earlier: Earlier) -> None:
         self.history = earlier.messages + self.started.history
+        self.summary = earlier.summary
         self.last_agent = earlier.agent
         """Who held the session before this run."""
         self.context = earlier.context | self.started.context
@@ -194,6 +219,16 @@ class RunState:
     def agent(self) -> str:
         """Who holds the conversation. Empty until the first turn has begun."""
         return turns[-1].agent if (turns := self.top_turns) else ""
+
+    def summary_for_session(self, messages_added: int) -> dict[str, Any] | None:
+        """The run's new summary, placed from the end of the messages, since their start may be dropped."""
+        turns = self.top_turns
+        if len(turns) != 1 or self.workflow or self.started.history or not turns[0].began.sees_history:
+            return None
+        if (summary := turns[0].summary) is self.summary:
+            return None
+        leaves = len(self.history) + messages_added - summary.covers
+        return {"text": summary.text, "said": summary.said, "leaves": leaves, "after": self.after_run}
 
     def step_of(self, event: ev.Event) -> str:
         """The workflow step whose turn an event is in. A delegate's turn is in its asker's step."""
@@ -228,6 +263,7 @@ class RunState:
             case ev.CallDecided():
                 self.calls[event.call].decision = event
             case ev.SessionJoined():
+                self.after_run = self.after_run if self.has_joined else event.after_run
                 self.has_joined = True
                 self.context = edited(self.context, event.edits)
                 self.shared_context = edited(self.shared_context, event.edits)
@@ -237,6 +273,8 @@ class RunState:
                 parent = None if event.parent is None else self.turns[event.parent]
                 turn = Turn(event, event.agent, [*event.messages], history, parent, [event.agent])
                 turn.last_request = last_request_in(turn.conversation)
+                if event.sees_history:
+                    turn.summary = self.summary
                 self.turns[event.turn] = turn
             case ev.HandedOff():
                 turn = self.turns[event.turn]
@@ -266,6 +304,10 @@ class RunState:
                 self.flow_ended = event
             case ev.MemorySummarised() | ev.ModelBilled():
                 self._spent(event)
+            case ev.ResultsCleared():
+                self.turns[event.turn].cleared = event.before
+            case ev.HistorySummarised():
+                self.turns[event.turn].summary = HistorySummary(event.covers, event.text, event.said)
             case ev.SignalHeeded():
                 self.signals_heeded[event.signal] += 1
             case ev.RunResumed():

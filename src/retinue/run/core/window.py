@@ -8,6 +8,12 @@ from retinue.models.base import Message
 BYTES_PER_TOKEN = 3.5
 TOKENS_PER_MESSAGE = 4
 TOKENS_PER_IMAGE = 1000
+TOKENS_WORTH_CLEARING = 60
+
+TRIM_MARK = {
+    "role": "system",
+    "content": "[Older messages are left out to save room. Do not guess what they said: look again, or ask.]",
+}
 
 
 def tokens_in_text(text: str) -> float:
@@ -42,12 +48,26 @@ def ranges_to_leave_out(
     for index in reversed(range(earliest, len(messages))):
         spent += 0 if index == request else tokens_in(messages[index])
         role = messages[index]["role"]
-        if role == "user" or index == 0 or (role == "assistant" and index > request):
+        if role == "user" or index in (0, earliest) or (role == "assistant" and index > request):
             if spent > budget and start < len(messages):
                 break
             start = index
+    return ranges_before(start, request)
+
+
+def ranges_before(start: int, request: int) -> list[list[int]]:
+    """All messages before `start` but the latest request."""
     ranges = [[0, min(start, request)], [request + 1, start]]
     return [[first, end] for first, end in ranges if first < end]
+
+
+def cleared(message: Message) -> Message:
+    """A long tool result without its content. Any other message stays as it is."""
+    if message["role"] != "tool" or tokens_in(message) < TOKENS_WORTH_CLEARING:
+        return message
+    content = message["content"]
+    start = f" It began: {content[:80]}" if isinstance(content, str) else ""
+    return message | {"content": f"[This old result is cleared to save room.{start}]"}
 
 
 def assemble(preamble: list[Message], messages: list[Message], left_out: list[list[int]]) -> list[Message]:

@@ -87,7 +87,7 @@ class RunSpans:
         request["gen_ai.agent.name"] = event.agent
         span = self._start(key, request["gen_ai.request.model"] or "", self._agent(event), event.at, request)
         if self._with_content:
-            prompt = assemble(turn.preamble or [], turn.history + turn.messages, event.left_out)
+            prompt = assemble(turn.preamble or [], turn.shown, event.left_out)
             self._add_content(span, "gen_ai.input.messages", conventions.input_messages(prompt))
             tools = [{"type": "function", **tool} for tool in turn.tools or ()]
             self._add_content(span, "gen_ai.tool.definitions", tools)

@@ -125,6 +125,8 @@ export class Timeline {
       const tokens = counted(event.input_tokens + event.output_tokens, "token");
       this.#row(event, "note", `Also billed: ${tokens}${event.cost == null ? "" : `, ${cost(event.cost)}`}`);
     },
+    history_summarised: (event) =>
+      this.#row(event, "note", `${event.agent} summarised ${counted(event.covers, "earlier message")}`),
     memory_summarised: (event) =>
       this.#row(event, "note", `${event.agent} summarised ${counted(event.covers, "remembered turn")}`),
     noted: (event) => this.#row(event, "note", this.#text(event, "span")),

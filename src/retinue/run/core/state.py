@@ -323,10 +323,9 @@ class RunState:
         return self.calls[call_id]
 
     def _spent(self, event: ev.ModelReplied | ev.ModelBilled | ev.MemorySummarised) -> None:
-        model = getattr(event, "model", "")
         is_unpriced = event.cost is None and not event.is_free
         tokens = event.input_tokens, event.output_tokens
-        self.activity.add("model", event.agent, model, 0, *tokens, event.cost, is_unpriced)
+        self.activity.add("model", event.agent, event.model, 0, *tokens, event.cost, is_unpriced)
         self.unpriced += is_unpriced
         self.input_tokens += event.input_tokens
         self.output_tokens += event.output_tokens

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from retinue import Agent, Context, InputError, Refusal, RetinueError, RunFailed, Team, ToolResult
 from retinue.errors import ModelError, PromptTooLong
 from retinue.models.base import Call, Reply
+from retinue.run.core.window import TRIM_MARK
 from retinue.testing import ScriptedModel, call
 
 
@@ -185,7 +186,7 @@ async def test_a_prompt_that_the_server_finds_too_long_is_trimmed():
     team = solo(model)
     await team.run("first", session="s")
     assert (await team.run("second", session="s")).output == "short"
-    assert model.requests[2].messages == [{"role": "user", "content": "second"}]
+    assert model.requests[2].messages == [TRIM_MARK, {"role": "user", "content": "second"}]
     with pytest.raises(RunFailed, match="too long"):
         await team.run("nothing to trim")
 

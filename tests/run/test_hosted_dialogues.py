@@ -109,6 +109,24 @@ async def test_the_answer_to_a_clarifying_question_can_wait_for_approval_too(ban
     assert len(paid) == 1 and model.requests[5].messages[-1]["content"] == 'inform "So."'
 
 
+async def test_runs_that_are_resumed_at_once_do_not_disturb_each_others_dialogues(bank, paid, store, caplog):
+    def reply(request):
+        has_result = request.messages[-1]["role"] == "tool"
+        if request.agent == "front":
+            return request.messages[-1]["content"] if has_result else OPEN
+        return call("accept") if has_result else call("pay")
+
+    async def approve_and_resume():
+        waiting = await team.run("Go.")
+        await RunService(store).decide(waiting.run_id, approved=True)
+        return (await team.resume(waiting.run_id)).output
+
+    async with bank(ScriptedModel(*[reply] * 32), True) as team:
+        outputs = await asyncio.gather(*(approve_and_resume() for _ in range(8)))
+    assert all("agreed" in output for output in outputs)
+    assert len(paid) == 8 and not caplog.records
+
+
 async def test_no_tool_starts_in_a_move_once_the_run_is_cancelled(bank, paid, store):
     async def cancel_meanwhile(context: Context):
         paid.append(await RunService(store).cancel(context.run_id))

@@ -115,15 +115,14 @@ class Peer:
         ]
         card = self._broadcast(CARD_TOPIC, {"capabilities": [*self.capabilities, *answered]})
         try:
-            if self.journal:
-                await self.journal.reopen(MAX_OPEN_DIALOGUES)
+            reopened = await self.journal.reopen(MAX_OPEN_DIALOGUES) if self.journal else []
             await self.transport.join(self.name, card, list(self.topics.listeners), inbox.receive)
         except BaseException:
             self.halt()
             await self.background.finished()
             raise
-        if self.journal:
-            self.journal.resume()
+        for each in reopened:
+            each.resume()
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from retinue.dialogue.dialogue import Dialogue, Group, Participant
@@ -24,12 +24,26 @@ MAX_DROPS_PER_MINUTE = 600
 logger = logging.getLogger("retinue.dialogue")
 
 
+class Reopened(NamedTuple):
+    """A dialogue rebuilt from the journal. It takes arrivals, but does nothing until `resume`."""
+
+    dialogue: Dialogue
+    last_step: Event
+
+    def resume(self, *, with_fresh_clock: bool = False) -> None:
+        """Start its clock and its handler, and send again what was not answered."""
+        dialogue, peer = self.dialogue, self.dialogue.peer
+        dialogue.start_clock(0 if dialogue.outcome or with_fresh_clock else peer.clock() - self.last_step.at)
+        if not (dialogue.outcome and isinstance(self.last_step, ev.DialogueTimedOut)):
+            for message in _unanswered(dialogue):  # The other side drops those that it has already.
+                dialogue.post(str(message.receiver_id), peer.frame_of(message))
+        dialogue.dispatch()
+
+
 class DialogueJournal:
     def __init__(self, peer: Participant, store: Storage, team: str) -> None:
         self._peer, self._store, self._team = peer, store, team
         self._session = f"{KIND}:{peer.name}"
-        self._reopened: list[tuple[Dialogue, Event, float]] = []
-        """Each with its last step, and the time from which its clock runs."""
         self._drops: Log | None = None
         self._minute = self._drops_in_minute = 0
 
@@ -97,47 +111,44 @@ class DialogueJournal:
             drops.add(RunStopped(status="completed", agent=self._peer.name))
             await drops.commit()
 
-    async def reopen(self, limit: int) -> None:
+    async def reopen(self, limit: int) -> list[Reopened]:
         """Rebuild the dialogues that were open at the last stop, before any frame can arrive for them."""
         wanted = RunFilter(kind=KIND, team=self._team, session=self._session, status="interrupted")
-        groups: dict[str, Group] = {}
-        for run in reversed(await self._store.runs(wanted, limit)):
-            with suppress(RunHeld):
-                await self._reopen(await self._store.claim(run.run_id), groups)
+        return await self._reopen_all([run.run_id for run in reversed(await self._store.runs(wanted, limit))])
 
-    async def reopen_suspended(self, conversation_ids: Iterable[str]) -> None:
+    async def reopen_suspended(self, conversation_ids: Iterable[str]) -> list[Reopened]:
         """Rebuild those of these dialogues that were suspended."""
-        groups: dict[str, Group] = {}
+        run_ids = []
         for run_id in map(self._run_id, conversation_ids):
-            with suppress(UnknownRun, RunHeld):
+            with suppress(UnknownRun):
                 last = (await self._store.events(run_id))[-1]
                 if isinstance(last, RunStopped) and last.status == "paused":
-                    await self._reopen(await self._store.claim(run_id), groups, with_fresh_clock=True)
+                    run_ids.append(run_id)
+        return await self._reopen_all(run_ids)
 
-    def resume(self) -> None:
-        """Set the rebuilt dialogues going: their clocks, their unanswered messages and their handlers."""
-        reopened, self._reopened = self._reopened, []
-        for dialogue, last_step, since in reopened:
-            dialogue.start_clock(elapsed=0 if dialogue.outcome else self._peer.clock() - since)
-            if not (dialogue.outcome and isinstance(last_step, ev.DialogueTimedOut)):
-                for message in _unanswered(dialogue):  # The other side drops those that it has already.
-                    dialogue.post(str(message.receiver_id), self._peer.frame_of(message))
-            dialogue.dispatch()
+    async def _reopen_all(self, run_ids: list[str]) -> list[Reopened]:
+        groups: dict[str, Group] = {}
+        reopened = []
+        for run_id in run_ids:
+            with suppress(RunHeld):
+                if each := await self._reopen(await self._store.claim(run_id), groups):
+                    reopened.append(each)
+        return reopened
 
-    async def _reopen(self, lease: Lease, groups: dict[str, Group], with_fresh_clock: bool = False) -> None:
+    async def _reopen(self, lease: Lease, groups: dict[str, Group]) -> Reopened | None:
         started, *events = await self._store.events(lease.run_id)
         assert isinstance(started, RunStarted)
         log = Log(self._store, lease, self._peer.clock, seq=(events or [started])[-1].seq)
         log.add(RunResumed())
         if "protocol" not in started.labels:  # the frames that an earlier process dropped
             await self._give_up(log, RunStopped(status="completed"))
-            return
+            return None
         try:
             dialogue = self._rebuild(started, events, log)
         except InputError as error:
             logger.warning("%s cannot go on with %s: %s", self._peer.name, lease.run_id, error)
             await self._give_up(log, RunStopped(status="failed", error=str(error)))
-            return
+            return None
         if dialogue.error or (isinstance(_last_step(events), ev.DialogueSent) and not dialogue.moves):
             while dialogue.mailbox:  # The handler had said all that it could.
                 dialogue.mailbox.pop()
@@ -146,8 +157,7 @@ class DialogueJournal:
             groups.setdefault(group, Group(group)).add(dialogue)
         await log.commit()
         self._peer.dialogues[dialogue.id] = dialogue
-        last_step = _last_step(events) or started
-        self._reopened.append((dialogue, last_step, self._peer.clock() if with_fresh_clock else last_step.at))
+        return Reopened(dialogue, _last_step(events) or started)
 
     async def _give_up(self, log: Log, stopped: RunStopped) -> None:
         stopped.agent = self._peer.name

@@ -80,17 +80,16 @@ class Host:
     async def resume(self) -> None:
         """Take up the dialogues that were suspended when the run last stopped."""
         journals = [peer.journal for peer in self._peers.values() if peer.journal]
-        for journal in journals:
-            await journal.reopen_suspended(self._ids)
-        for journal in journals:  # Only now can each side take the others' messages.
-            journal.resume()
+        sides = [side for journal in journals for side in await journal.reopen_suspended(self._ids)]
+        for side in sides:  # Only now can each take the others' messages.
+            side.resume(with_fresh_clock=True)
 
     async def stop(self) -> None:
         """End the moves under way, and suspend the dialogues, so that any process can resume the run."""
         self.takes_moves = False
         for task in self._moves:
             task.cancel()
-        sides = self._own_sides()
+        sides = [side for side in self._own_sides() if side.is_sending or not side.outcome]
         for side in sides:
             side.suspend()
         await asyncio.gather(*self._moves, return_exceptions=True)

@@ -134,13 +134,34 @@ class Team:
         resumed = await self._service.resume(run_id, deps=deps, output=output, listener=_warn_of_differences)
         return _unless_failed(resumed)
 
-    async def approve(self, run_id: str, call: str | None = None, *, result: str | None = None) -> None:
-        """Let a waiting call run at the next `resume`. `result` takes its place, or answers a question."""
-        _warn_of_changed_code(await self._service.decide(run_id, approved=True, call=call, result=result))
+    async def approve(
+        self,
+        run_id: str,
+        call: str | None = None,
+        *,
+        result: str | None = None,
+        arguments: dict[str, Any] | None = None,
+        by: str | None = None,
+    ) -> None:
+        """Let a waiting call run at the next `resume`.
 
-    async def deny(self, run_id: str, call: str | None = None, *, reason: str = "") -> None:
+        Args:
+            run_id: The run that waits.
+            call: Which of its calls. Without it, each one that waits.
+            result: Takes the place of running the tool, or answers a question.
+            arguments: Take the place of all of the call's own, and pass the same checks and hooks.
+            by: Who decided, for the journal.
+        """
+        decided = await self._service.decide(
+            run_id, approved=True, call=call, result=result, arguments=arguments, by=as_name("by", by)
+        )
+        _warn_of_changed_code(decided)
+
+    async def deny(
+        self, run_id: str, call: str | None = None, *, reason: str = "", by: str | None = None
+    ) -> None:
         """Refuse a waiting call. The model is told, with the reason, at the next `resume`."""
-        await self._service.decide(run_id, approved=False, call=call, reason=reason)
+        await self._service.decide(run_id, approved=False, call=call, reason=reason, by=as_name("by", by))
 
     async def cancel(self, run_id: str) -> None:
         """End a run for good, wherever it is at work. No tool starts after this. A finished run stays."""

@@ -1,15 +1,17 @@
 """`runs`, `show`, `approve`, `deny` and `cancel`."""
 
-from dataclasses import asdict
+import json
+from contextlib import suppress
+from dataclasses import asdict, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from retinue.cli import options
 from retinue.cli import run_filters as filters
 from retinue.cli.progress import call_in_words, output_in_words, wait_in_words
-from retinue.cli.terminal import one_line, say, write, write_json
+from retinue.cli.terminal import login_name, one_line, say, write, write_json
 from retinue.errors import InputError
 from retinue.journal import events as ev
 from retinue.journal.step_order import StepTitles, by_step
@@ -20,6 +22,10 @@ if TYPE_CHECKING:
 
 CallOption = Annotated[
     str | None, typer.Option(metavar="ID", help="Only this call. Without it, each call that waits.")
+]
+ByOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", parser=options.text, help="Who decided. The default is your login name."),
 ]
 
 
@@ -101,12 +107,22 @@ def approve(
             parser=options.text, help="The answer to a question, or a result to use without running the tool."
         ),
     ] = None,
+    arguments: Annotated[
+        str | None,
+        typer.Option(metavar="JSON", parser=options.text, help="Run the call with these arguments instead."),
+    ] = None,
+    by: ByOption = None,
     database: options.DatabaseOption = None,
 ) -> None:
     """Approve what a run waits for. `resume` then goes on."""
+    edited = None if arguments is None else _json_object(arguments)
     decided = options.with_store(
-        database, lambda store: _service(store).decide(run_id, approved=True, call=call, result=result)
+        database,
+        lambda store: _service(store).decide(
+            run_id, approved=True, call=call, result=result, arguments=edited, by=by or login_name()
+        ),
     )
+    decided = decided if edited is None else [replace(asked, arguments=edited) for asked in decided]
     _say_decided("Approved", decided, run_id)
 
 
@@ -114,11 +130,15 @@ def deny(
     run_id: options.RunArgument,
     call: CallOption = None,
     reason: Annotated[str, typer.Option(parser=options.text, help="What to tell the model.")] = "",
+    by: ByOption = None,
     database: options.DatabaseOption = None,
 ) -> None:
     """Refuse what a run waits for. `resume` then goes on."""
     decided = options.with_store(
-        database, lambda store: _service(store).decide(run_id, approved=False, call=call, reason=reason)
+        database,
+        lambda store: _service(store).decide(
+            run_id, approved=False, call=call, reason=reason, by=by or login_name()
+        ),
     )
     _say_decided("Denied", decided, run_id)
 
@@ -128,6 +148,13 @@ def cancel(run_id: options.RunArgument, database: options.DatabaseOption = None)
     if not options.with_store(database, lambda store: _service(store).cancel(run_id)):
         raise InputError(f"Run {run_id} has completed, so there is nothing to cancel.")
     say(f"Run {run_id} is cancelled.")
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    raise InputError("""--arguments takes a JSON object with all of them, such as '{"amount": 50}'.""")
 
 
 def _service(store: Store) -> "RunService":
@@ -173,7 +200,9 @@ def _in_words(event: ev.Event) -> str | None:
         case ev.CallWaiting():
             return f"{wait_in_words(event)} (call {event.call})"
         case ev.CallDecided():
-            return f"call {event.call} {'approved' if event.approved else 'denied'}"
+            verdict = "approved" if event.approved else "expired" if event.expired else "denied"
+            edit = "" if event.arguments is None else f", with the arguments {one_line(event.arguments, 500)}"
+            return f"call {event.call} {verdict}{f' by {event.by}' if event.by else ''}{edit}"
         case ev.HandedOff():
             return f"{event.agent} hands off to {event.to}"
         case ev.FlowEnded(reason=str()):

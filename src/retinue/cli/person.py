@@ -2,10 +2,11 @@
 
 import asyncio
 import sys
+import time
 from contextlib import suppress
 
 from retinue.cli.progress import wait_in_words
-from retinue.cli.terminal import say
+from retinue.cli.terminal import login_name, say
 from retinue.journal.events import CallWaiting
 from retinue.journal.store import RunHeld
 from retinue.run.core.approval import NotWaiting
@@ -45,9 +46,14 @@ async def ask_at_terminal(service: RunService, result: Result) -> bool:
                 if answer.done() and (line := answer.result()) is not None:
                     text = line if asked.reason == "question" else None
                     approved = text is not None or ANSWERS[line.strip().lower()]
-                    await service.decide(result.run_id, approved=approved, call=asked.call, result=text)
+                    await service.decide(
+                        result.run_id, approved=approved, call=asked.call, result=text, by=login_name()
+                    )
                     continue
-            say("\nThat has been decided elsewhere.", "yellow")
+            is_late = asked.has_expired(time.time())
+            say(
+                "\nThe time to decide is over." if is_late else "\nThat has been decided elsewhere.", "yellow"
+            )
         finally:
             answer.cancel()
     return bool(result.pending)
@@ -61,7 +67,8 @@ async def _answer_to(asked: CallWaiting) -> str | None:
 
 
 async def _still_waits(service: RunService, run_id: str, asked: CallWaiting) -> bool:
-    return any(each.call == asked.call for each in (await service.read(run_id)).pending)
+    pending = (await service.read(run_id)).pending
+    return any(each.call == asked.call for each in pending) and not asked.has_expired(time.time())
 
 
 def _read_stdin() -> bytes:

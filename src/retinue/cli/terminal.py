@@ -1,5 +1,6 @@
 """Writes to the terminal. Results go to stdout and all else to stderr; text never acts as a control code."""
 
+import getpass
 import json
 import os
 import re
@@ -64,3 +65,10 @@ def write(text: str, end: str = "\n") -> None:
 
 def write_json(value: Any) -> None:
     print(json.dumps(value), file=results(), flush=True)
+
+
+def login_name() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return None

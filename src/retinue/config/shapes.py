@@ -14,10 +14,15 @@ SECRET_NAME = re.compile(
     r"(?:^|[-_])(?:api_?key|key|secret|password|passwd|token|authorization|cookie|credentials?)$", re.I
 )
 SECRET_MAPPINGS = ("env", "headers")
+CODE_REFERENCE = re.compile(r"(?:.+\.py|[\w.]+):\s*[\w.]+")
 
 
 class IsCode:
     """Marks a field whose text is `file.py:name`, so that the loader can anchor and check it."""
+
+
+class MayBeCode:
+    """Marks text that is an expression, unless it has the form `file.py:name` or `module:name`."""
 
 
 class MayBePath:
@@ -35,6 +40,7 @@ class Shape:
     """What a mapping with free keys holds."""
     scalars: set[Any] = field(default_factory=set)
     is_code: bool = False
+    may_be_code: bool = False
     may_be_path: bool = False
     is_secret: bool = False
     spell_out: Callable[..., Any] | None = None
@@ -66,6 +72,7 @@ def shape_of(annotation: Any, metadata: Iterable[Any] = (), is_secret: bool = Fa
 def _allow(shape: Shape, annotation: Any, metadata: Iterable[Any] = ()) -> None:
     for mark in metadata:
         shape.is_code |= mark is IsCode or isinstance(mark, IsCode)
+        shape.may_be_code |= mark is MayBeCode
         shape.may_be_path |= mark is MayBePath
         if isinstance(mark, BeforeValidator):
             shape.spell_out = mark.func

@@ -5,6 +5,7 @@ import os
 from retinue.config import symbols, variables
 from retinue.config.files import absolute
 from retinue.config.report import Report
+from retinue.config.shapes import CODE_REFERENCE
 from retinue.config.tree import Node
 
 
@@ -22,7 +23,7 @@ def settle_all(root: Node, report: Report) -> set[Node]:
 
 def _needs_settling(node: Node) -> bool:
     if isinstance(node.value, str):
-        return "${" in node.value or node.shape.is_path or node.shape.is_code or node.shape.may_be_path
+        return "${" in node.value or node.shape.is_path or _is_code(node) or node.shape.may_be_path
     return isinstance(node.value, os.PathLike)
 
 
@@ -38,9 +39,13 @@ def settle(node: Node) -> None:
     elif node.shape.is_path or (node.shape.may_be_path and _reads_as_a_path(node)):
         node.value = node.text = str(absolute(node.value, node.place.folder))
         node.is_literal = True
-    elif node.shape.is_code and ":" in node.value:
+    elif _is_code(node) and ":" in node.value:
         node.value = node.text = symbols.locate(node.value, node.place.folder)
         node.is_literal = True
+
+
+def _is_code(node: Node) -> bool:
+    return node.shape.is_code or (node.shape.may_be_code and bool(CODE_REFERENCE.fullmatch(node.value)))
 
 
 def _reads_as_a_path(node: Node) -> bool:

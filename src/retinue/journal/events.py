@@ -14,6 +14,9 @@ StepKind = Literal["agent", "tool", "ask", "call", "group", "for_each"]
 SEEN_BY_SESSION = ("completed", "waiting")
 """The stops at which a run adds its messages and context to its session."""
 
+TRIAL_LABEL = "experiment"
+"""The label of a run that an experiment made. No real user asked for it."""
+
 STEP_TURN = "step:"
 """The turn of a workflow's step, and the call of a tool step, are named by this and the step's id."""
 MOVE_TURN = "move"
@@ -182,6 +185,13 @@ class CallWaiting(Event, tag="call_waiting"):
     reason: WaitReason
     note: str = ""
     version: str = ""
+    parameters: dict[str, Any] | None = None
+    """The JSON Schema that edited arguments must fit."""
+    expires_at: float | None = None
+    """From this time on the call counts as denied."""
+
+    def has_expired(self, now: float) -> bool:
+        return self.expires_at is not None and self.expires_at <= now
 
     @property
     def call_id(self) -> str:
@@ -196,6 +206,10 @@ class CallDecided(Event, tag="call_decided"):
     """What the person supplied in place of running the tool, or their answer to a question."""
     reason: str = ""
     by: str | None = None
+    arguments: dict[str, Any] | None = None
+    """What the person put in place of the call's arguments."""
+    expired: bool = False
+    """Nobody decided in time."""
 
 
 @dataclass(kw_only=True)
@@ -370,6 +384,8 @@ class RunStopped(Event, tag="run_stopped"):
     it `leaves` after it, and the run that this one came `after`."""
     activity: list[list[Any]] = field(default_factory=list)
     """Totals for each agent's use of a model or tool: rows with the columns in `ACTIVITY`."""
+    expires_at: float | None = None
+    """When a server or worker should resume a waiting run, because a wait has expired."""
 
     __slots__ = ("result",)  # Outside `vars`, so that it is never stored.
 

@@ -44,7 +44,7 @@ CREATE TABLE records (
 _FORMAT_2 = r"""
 ALTER TABLE runs DROP lane, ADD "user" text,
     ADD feedback text, ADD feedback_note text NOT NULL DEFAULT '', ADD expected text,
-    ADD unpriced bigint NOT NULL DEFAULT 0;
+    ADD unpriced bigint NOT NULL DEFAULT 0, ADD expires_at float8;
 DROP FUNCTION lane_of;
 CREATE FUNCTION lane_of(team text, session text, caller text, end_user text) RETURNS text IMMUTABLE
     RETURN md5(quote_literal(team) || ' ' || quote_literal(session) || ' ' || quote_nullable(caller)
@@ -53,6 +53,11 @@ ALTER TABLE runs
     ADD lane text GENERATED ALWAYS AS (CASE WHEN due THEN lane_of(team, session, caller, "user") END) STORED;
 CREATE INDEX due_turns ON runs (lane, number) WHERE lane IS NOT NULL;
 CREATE INDEX runs_by_user ON runs ("user", number) WHERE "user" IS NOT NULL;
+CREATE INDEX expiring_runs ON runs (expires_at) WHERE expires_at IS NOT NULL;
+CREATE TABLE user_limits (
+    who text PRIMARY KEY, starts float8[] NOT NULL DEFAULT '{}', day bigint NOT NULL,
+    cost float8 NOT NULL DEFAULT 0
+);
 CREATE TABLE session_locks (lane text PRIMARY KEY, run bigint NOT NULL, epoch bigint NOT NULL);
 CREATE TABLE session_entries (
     lane text, position bigint GENERATED ALWAYS AS IDENTITY, run bigint NOT NULL, seq bigint NOT NULL,
@@ -147,7 +152,8 @@ BEGIN
         UPDATE runs SET
             status = r.status, stopped_at = r.stopped_at, agent = r.agent, output = r.output, error = r.error,
             input_tokens = r.input_tokens, output_tokens = r.output_tokens, cost = r.cost, steps = r.steps,
-            unpriced = r.unpriced, seconds = r.seconds, owner = r.owner, due = r.due
+            unpriced = r.unpriced, seconds = r.seconds, expires_at = r.expires_at,
+            owner = r.owner, due = r.due
         WHERE number = r.number;
     END IF;
     IF entry ? 'activity' THEN  -- it has stopped

@@ -43,6 +43,12 @@ ALTER TABLE runs ADD feedback TEXT;
 ALTER TABLE runs ADD feedback_note TEXT NOT NULL DEFAULT '';
 ALTER TABLE runs ADD expected TEXT;
 ALTER TABLE runs ADD unpriced INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD expires_at REAL;
+CREATE INDEX expiring_runs ON runs (expires_at) WHERE expires_at IS NOT NULL;
+CREATE TABLE user_limits (
+    who TEXT PRIMARY KEY, starts TEXT NOT NULL DEFAULT '[]',
+    day INTEGER NOT NULL, cost REAL NOT NULL DEFAULT 0
+) WITHOUT ROWID;
 CREATE INDEX runs_by_user ON runs (user) WHERE user IS NOT NULL;
 CREATE TABLE session_locks (
     lane TEXT PRIMARY KEY, run INTEGER NOT NULL, epoch INTEGER NOT NULL

@@ -86,6 +86,8 @@ class RunSummary:
     feedback_note: str = ""
     expected: str | None = None
     """The answer that whoever gave the feedback wanted."""
+    expires_at: float | None = None
+    """When the first of the waits that stopped it expires."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +114,10 @@ class RunFilter:
     tool_failed: bool | None = None
     """A call ended in an error, or was refused or denied."""
     feedback: Rating | None = None
+    expired_by: float | None = None
+    """A wait that stopped it has expired by this time."""
+    is_trial: bool | None = None
+    """An experiment made it."""
 
 
 class SessionKey(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
-from retinue.journal.events import Event, RunResumed, RunStarted, RunStopped
+from retinue.journal.events import TRIAL_LABEL, Event, RunResumed, RunStarted, RunStopped
 from retinue.journal.store import RunFilter, RunSummary
 
 EXCERPT_LENGTH = 500
@@ -18,6 +18,8 @@ CONDITIONS = {
     },
     "before": "number < :before",
     "stopped_before": "stopped_at < :stopped_before",
+    "expired_by": "expires_at BETWEEN 0 AND :expired_by",  # with both bounds, SQLite uses the index
+    "is_trial": f"""(replace(labels, '"{TRIAL_LABEL}": ', '') <> labels) = :is_trial""",
     "since": "started_at >= :since",
     "until": "started_at < :until",
     "agent": _DID.format("activity.agent = :agent"),
@@ -84,6 +86,7 @@ def _columns_at_stop(stopped: RunStopped) -> dict[str, Any]:
         "unpriced": stopped.unpriced,
         "steps": stopped.steps,
         "seconds": stopped.seconds,
+        "expires_at": stopped.expires_at,
     }
 
 

@@ -175,10 +175,12 @@ class RunService:
         result: str | None = None,
         reason: str = "",
         by: str | None = None,
+        arguments: dict[str, Any] | None = None,
         then_restart: bool = False,
     ) -> list[CallWaiting]:
         """Decide one waiting call, or else each, and return those. If this raises, nothing was stored.
 
+        `arguments` take the place of all of the call's own, and `by` is who decided.
         With `then_restart`, the last decision that a run waits for also sets it going.
         """
         summary = await self.store.summary(run_id)
@@ -192,10 +194,12 @@ class RunService:
             if state.pending and (state.definition or self.runner):
                 runner = await self._runner_of(run_id)
                 runner.check_can_resume(state, here=not _has_workers(runner))
-        redactor = await self._redactor(run_id, runner) if result or reason else Redactor()
+        redactor = await self._redactor(run_id, runner) if result or reason or arguments else Redactor()
         async with self._claimed(run_id, redactor) as run:
             noted = {asked.call: asked for asked in await pending_calls(self.store, run.state)}
-            decided = await decide(run, approved=approved, call=call, result=result, reason=reason, by=by)
+            decided = await decide(
+                run, approved=approved, call=call, result=result, reason=reason, by=by, arguments=arguments
+            )
         if runner and not run.state.pending:
             await self._restart_after_decision(run_id, runner)
         return [noted[asked.call] for asked in decided]

@@ -146,6 +146,7 @@ class Gateway:
         call: str | None = None,
         result: str | None = None,
         reason: str = "",
+        arguments: dict[str, Any] | None = None,
     ) -> CallWaiting:
         """Decide one waiting call. The run goes on when none is left."""
         summary = await self._find(run_id)
@@ -160,6 +161,7 @@ class Gateway:
             call=asked.call,
             result=result,
             reason=reason,
+            arguments=arguments,
             by=caller.approver or caller.name,
             then_restart=True,
         )

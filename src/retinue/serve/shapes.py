@@ -64,6 +64,8 @@ class Approval(Shape):
     """Which call, if several wait."""
     result: str | None = None
     """The answer to a question, or a result to take the place of running the tool."""
+    arguments: dict[str, Any] | None = None
+    """To run the call with these in place of all of its own."""
 
 
 class Denial(Shape):
@@ -113,6 +115,8 @@ class PendingCall(Shape):
     arguments: dict[str, Any]
     reason: WaitReason
     note: str
+    expires_at: float | None = None
+    """From then on it counts as denied."""
 
 
 class Run(Shape):

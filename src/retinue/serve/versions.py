@@ -16,6 +16,7 @@ from retinue.config.load import TEAM_FILES, LoadedTeam, load_team
 from retinue.config.schema import TeamConfig
 from retinue.errors import InputError, RetinueError
 from retinue.journal.open import open_store
+from retinue.run.expiry import restart_expired_runs
 from retinue.run.runner import Runner
 from retinue.run.service import RunService
 from retinue.serve.problems import log
@@ -84,12 +85,14 @@ class Versions:
             await opening.enter_async_context(self.service.connected(self.config))
             opening.push_async_callback(self.service.aclose)
             self._opened = opening.pop_all()
-        self._following = asyncio.create_task(self._follow_edits())
+        chores = self._follow_edits(), restart_expired_runs(self.service)
+        self._chores = list(map(asyncio.create_task, chores))
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self._following.cancel()
-        await asyncio.wait([self._following])
+        for chore in self._chores:
+            chore.cancel()
+        await asyncio.wait(self._chores)
         await self._opened.aclose()
 
     async def _follow_edits(self) -> None:

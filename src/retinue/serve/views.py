@@ -18,8 +18,8 @@ _SHOWN: dict[type[ev.Event], tuple[str, ...]] = {
     ev.TextStreamed: ("agent", "text"),
     ev.ModelReplied: ("agent", *_SPENT),
     ev.ModelBilled: ("agent", "input_tokens", "output_tokens", "cost"),
-    ev.CallWaiting: (*_CALL, "arguments", "reason", "note"),
-    ev.CallDecided: ("call", "approved", "reason", "by"),
+    ev.CallWaiting: (*_CALL, "arguments", "reason", "note", "expires_at"),
+    ev.CallDecided: ("call", "approved", "reason", "by", "arguments", "expired"),
     ev.CallStarted: (*_CALL, "arguments"),
     ev.CallEnded: (*_CALL, "outcome", "seconds"),
     ev.HandedOff: ("agent", "to"),
@@ -54,7 +54,10 @@ def run_view(result: Result, transcripts: bool) -> shapes.Run:
 
 def call_view(asked: ev.CallWaiting) -> shapes.PendingCall:
     return shapes.PendingCall.model_validate(
-        {name: getattr(asked, name) for name in ("agent", "tool", "arguments", "reason", "note")}
+        {
+            name: getattr(asked, name)
+            for name in ("agent", "tool", "arguments", "reason", "note", "expires_at")
+        }
         | {"id": asked.call}
     )
 

@@ -94,7 +94,8 @@ class Tool:
     run: Callable[[dict[str, Any], Context], Awaitable[Any]]
     """Takes checked arguments. Returns text, JSON or a `ToolResult`; raises `ToolError` or `Refusal`."""
     scopes: frozenset[str] = frozenset()
-    approval: bool = False
+    approval: bool | str | Callable[..., Any] = False
+    """Whether a person must approve a call, or the condition under which they must."""
     approval_note: str = ""
     """What the person should know before approving."""
     version: str = ""

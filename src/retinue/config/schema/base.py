@@ -3,22 +3,25 @@
 import ast
 import inspect
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeGuard
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     GetJsonSchemaHandler,
     PlainValidator,
+    TypeAdapter,
     ValidationError,
     WithJsonSchema,
 )
 
-from retinue.config.shapes import IsCode, MayBePath
+from retinue.config.expressions import as_template, template_fault
+from retinue.config.shapes import CODE_REFERENCE, IsCode, MayBeCode, MayBePath
 from retinue.config.validation import keyword_faults
 
-__all__ = ["Code", "IsCode", "MayBePath", "Section"]
+__all__ = ["Approval", "Code", "IsCode", "MayBePath", "Section"]
 
 
 class Section(BaseModel):
@@ -64,3 +67,25 @@ def _code(value: Any) -> Any:
 
 Code = Annotated[Any, PlainValidator(_code), WithJsonSchema({"type": "string"}), IsCode]
 """`file.py:name` or `package.module:name` in a file; from Python, also the object itself."""
+
+
+def is_expression(condition: object) -> TypeGuard[str]:
+    return isinstance(condition, str) and not CODE_REFERENCE.fullmatch(condition)
+
+
+def _approval(value: Any) -> Any:
+    if isinstance(value, bool) or callable(value):
+        return value
+    with suppress(ValidationError):  # such as "yes"
+        return TypeAdapter(bool).validate_python(value)
+    if not isinstance(value, str):
+        raise ValueError("give true, false, an expression such as 'amount > 100', or FILE.py:NAME")
+    if is_expression(value) and (fault := template_fault(as_template(value))):
+        raise ValueError(f"this is not an expression such as 'amount > 100': {fault}")
+    return value
+
+
+Approval = Annotated[
+    Any, PlainValidator(_approval), WithJsonSchema({"type": ["boolean", "string"]}), MayBeCode
+]
+"""True or false, or a condition on a call's arguments: an expression, or a function."""

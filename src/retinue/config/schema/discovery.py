@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
 from retinue.config.entry_points import TOOL_SOURCES
-from retinue.config.schema.base import MayBePath, Section
+from retinue.config.schema.base import Approval, MayBePath, Section
 from retinue.config.templates import is_template
 from retinue.config.variables import PLACEHOLDER
 
@@ -89,8 +89,8 @@ class ToolSource(Section):
     """How people sign in. With it, the agent's own token is never sent."""
     oauth_scopes: list[str] | None = None
     """Scopes that an agent must hold; by default NAME:use. With any, HTTP requests carry its token."""
-    approval: bool = False
-    """Whether a person must approve each call."""
+    approval: Approval = False
+    """Whether a person must approve a call: true, an expression over its arguments, or FILE.py:NAME."""
     sequential: bool = False
     """Whether the calls of one reply to its tools run alone and in order."""
     timeout: PositiveFloat = 60
@@ -174,8 +174,8 @@ class PluginSource(Section):
     """The folder that paths among its options count from. The default is the team file's."""
     oauth_scopes: list[str] | None = None
     """Scopes that an agent must hold; by default NAME:use."""
-    approval: bool = False
-    """Whether a person must approve each call."""
+    approval: Approval = False
+    """Whether a person must approve a call: true, an expression over its arguments, or FILE.py:NAME."""
     sequential: bool = False
     """Whether the calls of one reply to its tools run alone and in order."""
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
-from retinue.config.schema.base import Section
+from retinue.config.schema.base import Approval, Section
 
 STOCK_TOOLS = ("calculator", "file_reader", "database_query")
 DEFAULT_TOKEN_PORT = 8001
@@ -95,8 +95,8 @@ class ToolService(Service):
     """A JSON Schema of the arguments. By default it is read from the service's /openapi.json."""
     oauth_scopes: list[str] | None = None
     """Scopes that an agent must hold to call it. The default is NAME:use."""
-    approval: bool = False
-    """Whether a person must approve each call."""
+    approval: Approval = False
+    """Whether a person must approve a call: true, an expression over its arguments, or FILE.py:NAME."""
     sequential: bool = False
     """Whether it runs alone, in its place among the calls of one reply."""
     idempotent: bool = False

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from retinue.config.schema.base import Section
+from retinue.config.schema.base import Approval, Section
 from retinue.config.schema.discovery import Text
 from retinue.config.schema.services import HttpAddress
 
@@ -54,8 +54,8 @@ class RemoteAgent(Section):
     """Sent with every request. An `Authorization` here takes the place of the agent's token."""
     oauth_scopes: list[str] = []
     """Scopes that an agent must hold to ask it. With any, requests carry that agent's token."""
-    approval: bool = False
-    """Whether a person must approve each request."""
+    approval: Approval = False
+    """Whether a person must approve a request: true, an expression over its arguments, or FILE.py:NAME."""
     idempotent: bool = False
     """Whether a request that a crash interrupted may be sent again. It keeps its message id."""
     timeout: PositiveFloat = 600

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Required, TypedDict
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from retinue.config.schema.agent import Agent, AgentName, Keys, ModelChoice, ModelObject
-from retinue.config.schema.base import Code, Section
+from retinue.config.schema.base import Approval, Code, Section
 from retinue.config.schema.cluster import Broker
 from retinue.config.schema.dialogue import Dialogues
 from retinue.config.schema.discovery import Discovery, MCPServer, OpenAPIDocument, PluginSource, Switch
@@ -31,8 +31,8 @@ class FunctionTool(Section):
     """A JSON Schema of the arguments, in place of the one made from its type hints."""
     oauth_scopes: list[str] = []
     """Scopes that an agent must hold to call it."""
-    approval: bool = False
-    """Whether a person must approve each call."""
+    approval: Approval = False
+    """Whether a person must approve a call: true, an expression over its arguments, or FILE.py:NAME."""
     read_only: bool = False
     """Whether it only looks things up or computes, and changes nothing. That makes it idempotent too."""
     idempotent: bool = False
@@ -100,6 +100,8 @@ class Limits(Section):
     """Model calls in a run; in rounds or a workflow, in one contribution or step."""
     seconds: PositiveFloat = 3600
     """Working time. Waiting for a person does not count."""
+    waiting_seconds: PositiveFloat | None = None
+    """How long an approval or a question stays open. Then it is denied, and the run goes on."""
     tokens: PositiveInt = 2_000_000
     """Input and output tokens together."""
     cost: PositiveFloat | None = None

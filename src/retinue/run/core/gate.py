@@ -48,7 +48,7 @@ async def pass_gate(run: Run, turn: Turn, call: CallState) -> CallEnded:
     """Ends the call one way or another, unless it must wait for a person."""
     try:
         tool, arguments = await _admit(run, turn, call)
-        supplied = await_approval(run, turn, call, tool, arguments)
+        supplied = await await_approval(run, turn, call, tool, arguments)
     except (ToolError, Refusal) as error:
         ended = _ended(run, turn, call, error)
     else:
@@ -90,7 +90,7 @@ async def _admit(run: Run, turn: Turn, call: CallState) -> tuple[Tool, dict[str,
         raise Refusal(f"You have no tool named '{call.tool[:100]}'. {remedy}")
     if missing := tool.scopes - run.scopes(turn):
         raise Refusal(f"{tool.name} needs the scope {', '.join(sorted(missing))}, which you do not hold.")
-    arguments = tool.check(call.arguments)
+    arguments = tool.check(call.arguments if call.edited is None else call.edited)
     if hooks := run.team.hooks.tool_call:
         await run.commit()
         changed = await apply_hooks(hooks, dict(arguments), run.context(turn, call.id), tool=tool.name)

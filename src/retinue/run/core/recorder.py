@@ -84,6 +84,10 @@ class Recorder:
             steps=state.steps,
             activity=state.activity.rows(),
         )
+        if status == "waiting" and not state.started.has_deps:  # else only its own program can resume it
+            stopped.expires_at = min(
+                filter(None, (asked.expires_at for asked in state.pending)), default=None
+            )
         if state.started.session is not None and status in SEEN_BY_SESSION:
             stopped.messages = messages_of(state, for_session=True)
             stopped.summary = state.summary_for_session(len(stopped.messages))

@@ -61,6 +61,8 @@ class CallState:
     """The last question put to a person about this call; `decision` answers it."""
     decision: ev.CallDecided | None = None
     times_asked: int = 0
+    edited: dict[str, Any] | None = None
+    """The arguments that a person put in place of the model's."""
     ended: ev.CallEnded | None = None
 
 
@@ -261,7 +263,9 @@ class RunState:
                 call.waiting, call.decision = event, None
                 call.times_asked += 1
             case ev.CallDecided():
-                self.calls[event.call].decision = event
+                call = self.calls[event.call]
+                call.decision = event
+                call.edited = call.edited if event.arguments is None else event.arguments
             case ev.SessionJoined():
                 self.after_run = self.after_run if self.has_joined else event.after_run
                 self.has_joined = True
@@ -357,12 +361,20 @@ class RunState:
             content = result.content
             if result.handoff and result.handoff != turn.handoff:
                 content = f"This handoff was not taken: the conversation went to {turn.handoff}."
+            if (arguments := self.calls[result.call].edited) is not None:
+                content = _with_word_of_edit(content, arguments)
             turn.messages.append(
                 {"role": "tool", "tool_call_id": result.call, "tool_name": result.tool, "content": content}
                 | ({"remote_context": result.remote_context} if result.remote_context else {})
             )
         turn.progress.add([(call.arguments, call.ended) for call in turn.calls if call.ended], self.context)
         turn.calls = []
+
+
+def _with_word_of_edit(content: Any, arguments: dict[str, Any]) -> Any:
+    """Or the model would report what it asked for, and not what was done."""
+    word = f"A person changed this call's arguments to {json.dumps(arguments, ensure_ascii=False)}."
+    return f"{word}\n{content}" if isinstance(content, str) else [{"type": "text", "text": word}, *content]
 
 
 def fold(events: list[ev.Event], earlier: Earlier | None = None) -> RunState:

@@ -95,7 +95,7 @@ async def _make_with_approvals(run: Run, move: Move) -> Answered:
 
 async def _wait_for_decisions(run: Run, dialogue: Dialogue) -> None:
     """Whoever decides stores it in the journal. Returns holding the run again."""
-    while run.state.pending and dialogue.moves:
+    while dialogue.moves and any(not asked.has_expired(run.clock()) for asked in run.state.pending):
         await asyncio.sleep(POLL_SECONDS)
         await _catch_up(run)
     await _reclaim(run)

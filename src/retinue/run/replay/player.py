@@ -147,6 +147,7 @@ class Player(Capability, Executor):
                 approved=decision.approved,
                 result=decision.result,
                 reason=decision.reason,
+                arguments=decision.arguments,
             )
             decided = True
         return decided

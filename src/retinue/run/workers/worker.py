@@ -20,7 +20,9 @@ from retinue.run.backends.queue import STREAMED
 from retinue.run.core.recorder import Recorder
 from retinue.run.core.run import Run
 from retinue.run.core.sessions import read_state, state_of
+from retinue.run.expiry import restart_expired_runs
 from retinue.run.runner import Runner
+from retinue.run.service import RunService
 from retinue.run.workers import poison_runs
 from retinue.run.workers.teams import Teams
 
@@ -64,6 +66,7 @@ class Worker:
         self._intake = [
             asyncio.create_task(self._take_jobs()),
             asyncio.create_task(self._repeat(self._sweep, self._pause)),
+            asyncio.create_task(restart_expired_runs(RunService(self.store, self._teams.own))),
         ]
         self._upkeep = [asyncio.create_task(self._repeat(self._keep_jobs, self._pause))]
         return self

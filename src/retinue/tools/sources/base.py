@@ -21,7 +21,7 @@ class BadCall(ToolError):
 
 class Source(ABC):
     trust: Literal["once approved", "until changed", "always"] = "always"
-    needs_approval = False
+    needs_approval: bool | str | Callable[..., Any] = False
     """Whether a person must approve each call of any of its tools."""
     owner = ""
     """Set if its tools are listed for one user alone: what the keys of that user's records start with."""

@@ -68,13 +68,14 @@ class Catalogue:
         if own_name not in source.entries:  # Another run has refreshed the source meanwhile.
             raise ToolError(f"The tool '{name}' has been removed.")
         tool = source.tool(own_name)
+        conditions = {each for each in (source.needs_approval, tool.approval) if each}
         # What the team file demands holds whether or not a plug-in has thought of it.
         tool = replace(
             tool,
             name=name,
             scopes=tool.scopes | source.scopes,
             sequential=source.is_sequential or tool.sequential,
-            approval=source.needs_approval or tool.approval,
+            approval=len(conditions) > 1 or next(iter(conditions), False),
         )
         return tool, source, own_name
 

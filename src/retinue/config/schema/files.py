@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PositiveFloat
 
-from retinue.config.schema.base import MayBePath, Section
+from retinue.config.schema.base import Approval, MayBePath, Section
 from retinue.config.schema.discovery import Text
 
 WORKSPACE = "workspace"
@@ -33,8 +33,8 @@ class Permission(Section):
 
     oauth_scopes: list[str] = []
     """Scopes that an agent must hold for this, besides the workspace's."""
-    approval: bool = False
-    """Whether a person must approve each call."""
+    approval: Approval = False
+    """Whether a person must approve a call: true, an expression over its arguments, or FILE.py:NAME."""
 
 
 class Commands(Permission):

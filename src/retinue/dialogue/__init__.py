@@ -35,7 +35,7 @@ __all__ = [
 
 _HOMES = {
     "Dialogue": ".dialogue",
-    "Group": ".group",
+    "Group": ".dialogue",
     "IllegalMove": ".message",
     "InProcess": ".transports.local",
     "Keys": ".keys",

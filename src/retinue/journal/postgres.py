@@ -158,7 +158,9 @@ class PostgresStore:
             expected=expected,
         )
 
-    async def lock_session(self, key: SessionKey, lease: Lease) -> bool:
+    async def lock_session(self, key: SessionKey, lease: Lease, events: Sequence[Event] = ()) -> bool:
+        if events:
+            await self.append(lease, events)
         rows = await self.link.ask(
             f"""INSERT INTO session_locks AS held
                 SELECT {LANE}, number, epoch FROM runs WHERE run_id = %(run_id)s AND epoch = %(epoch)s

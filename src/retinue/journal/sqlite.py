@@ -201,8 +201,11 @@ class SQLiteStore:
         columns = {"feedback": rating, "feedback_note": note, "expected": expected}
         await self._writer.write(lambda _: self._update(self._row(run_id)["number"], columns))
 
-    async def lock_session(self, key: SessionKey, lease: Lease) -> bool:
+    async def lock_session(self, key: SessionKey, lease: Lease, events: Sequence[Event] = ()) -> bool:
+        encoded = [encode(event) for event in events]
+
         def lock(db: sqlite3.Connection) -> bool:
+            self._append(lease, events, encoded, db)
             lane, number = lane_of(*key), self._held(lease)["number"]
             holder = db.execute(
                 """SELECT owner FROM session_locks held JOIN runs ON number = run AND runs.epoch = held.epoch

@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 from retinue.errors import InputError
@@ -81,6 +82,7 @@ _MIGRATIONS = [_FORMAT_1, _FORMAT_2]
 """Each makes its format from the one before, so a new journal and an upgraded one are alike."""
 
 
+@lru_cache(maxsize=1024)
 def lane_of(*key: str | None) -> str:
     """One short column that stands for a `SessionKey`."""
     return hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]

@@ -170,8 +170,8 @@ class Store(Protocol):
     async def rate(self, run_id: str, rating: Rating, note: str = "", expected: str | None = None) -> None:
         """Store feedback on a run, in place of any before. Raises `UnknownRun`."""
 
-    async def lock_session(self, key: SessionKey, lease: Lease) -> bool:
-        """Make it the run's turn for as long as its lease lasts. False while it is another run's."""
+    async def lock_session(self, key: SessionKey, lease: Lease, events: Sequence[Event] = ()) -> bool:
+        """Append, and make it the run's turn for as long as its lease lasts. False while it is another's."""
 
     async def session(
         self, key: SessionKey, *, limit: int, first: int = 0, last: tuple[str, int | None] | None = None

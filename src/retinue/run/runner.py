@@ -97,8 +97,11 @@ class Runner:
         except (Refusal, Failure) as refusal:
             started.refusal = f"The input was refused: {refusal}"
         given = started.context
-        started.context, started.input, started.history = self.team.redactor.value(
-            [given, started.input, started.history]
+        redact = self.team.redactor.value
+        started.input = redact(started.input)
+        started.context, started.history = (
+            given and redact(given),
+            started.history and redact(started.history),
         )
         run = Run(self.team, self.store, Lease(started.run_id), RunState(started, Earlier()), deps)
         run.unredacted_context = given

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -120,7 +121,7 @@ class WireModel:
 
     def _attempt(self, request: Request) -> _Attempt:
         llm, endpoint, quirks = self._llm, self.endpoint, self.endpoint.quirks
-        api = import_module(f"retinue.models.wire.apis.{endpoint.api}")
+        api = _api(endpoint.api)
         adapted = Adapted(request, endpoint)
         body: dict[str, Any] = {"model": endpoint.model} if endpoint.model else {}
         body |= api.body(adapted.request, adapted.history(), endpoint, adapted.aliases)
@@ -191,3 +192,8 @@ class WireModel:
             failure.args = (self.endpoint.redact(str(failure)),)
             failure.billed = [spent, *spent.also_billed]
         return failure
+
+
+@cache
+def _api(name: str) -> ModuleType:
+    return import_module(f"retinue.models.wire.apis.{name}")

@@ -60,7 +60,8 @@ class LocalBackend:
         self._sessions: WeakValueDictionary[SessionKey, asyncio.Lock] = WeakValueDictionary()
         self._at_work = 0
         self._line: deque[asyncio.Future[None]] = deque()
-        self._watcher: asyncio.Task[None] | None = None
+        self._next_look: asyncio.TimerHandle | None = None
+        self._looking: asyncio.Task[None] | None = None
 
     async def drive(self, runner: Runner, run: Run, *, if_cancelled: Status = "interrupted") -> Result:
         """Work on a run in the caller's task."""
@@ -115,7 +116,7 @@ class LocalBackend:
                 listener(event)
 
         run.listener = hear
-        self._watcher = self._watcher or asyncio.create_task(self._watch_for_cancellations())
+        self._look_later()
         return job
 
     async def _drive(self, runner: Runner, job: Job, if_cancelled: Status = "interrupted") -> Result:
@@ -147,21 +148,27 @@ class LocalBackend:
     def _let_go(self, job: Job) -> None:
         if self.jobs.get(job.run.id) is job:  # else it has been resumed already
             del self.jobs[job.run.id]
-        if not self.jobs and self._watcher:
-            self._watcher.cancel()
-            self._watcher = None
         job.run.listener = None
         job.ended.set()
         job.wake()
 
-    async def _watch_for_cancellations(self) -> None:
+    def _look_later(self) -> None:
+        def look() -> None:
+            self._next_look = None
+            if self.jobs and (self._looking is None or self._looking.done()):
+                self._looking = asyncio.create_task(self._drop_cancelled())
+            self._look_later()
+
+        if self.jobs and self._next_look is None:
+            seconds = POLL_SECONDS * (2 + len(self.jobs) / 200)
+            self._next_look = asyncio.get_running_loop().call_later(seconds, look)
+
+    async def _drop_cancelled(self) -> None:
         """A cancelled run's writes are refused already, but a model or a tool may still be at work for it."""
-        while True:
-            await asyncio.sleep(POLL_SECONDS * (2 + len(self.jobs) / 200))
-            with suppress(RetinueError):
-                for run_id in await self._store.cancelled(list(self.jobs)):
-                    if job := self.jobs.get(run_id):
-                        job.drop()
+        with suppress(RetinueError):
+            for run_id in await self._store.cancelled(list(self.jobs)):
+                if job := self.jobs.get(run_id):
+                    job.drop()
 
     async def _was_cancelled(self, run_id: str) -> bool:
         """Whoever cancels takes the lease a moment before they store why."""
@@ -173,41 +180,34 @@ class LocalBackend:
 
     @asynccontextmanager
     async def _turn(self, job: Job) -> AsyncIterator[None]:
-        """Wait for the run's turn in its session, and then for a place at work."""
-        run, key = job.run, session_of(job.run.state.started)
-        async with self._session_turn(job, key) if key else nullcontext(), self._place_at_work(job):
-            if job.is_queued:
-                run.record(RunResumed())  # so that the wait does not count against its time limit
-            job.is_queued = False
-            yield
+        """Wait for the run's turn in its session, and then for a place at work.
 
-    @asynccontextmanager
-    async def _session_turn(self, job: Job, key: SessionKey) -> AsyncIterator[None]:
-        """This loop's turns keep their order by a lock, and the journal keeps other processes' out."""
-        await job.run.commit()
-        lock = self._sessions.setdefault(key, asyncio.Lock())
-        job.is_queued = lock.locked()
-        async with lock:
-            while not await self._store.lock_session(key, job.run.lease):
+        This loop's turns keep their order by a lock, and the journal keeps other processes' out.
+        """
+        run, key = job.run, session_of(job.run.state.started)
+        in_order = self._sessions.setdefault(key, asyncio.Lock()) if key else None
+        if in_order and in_order.locked():
+            job.is_queued = True
+            await run.commit()
+        async with in_order or nullcontext():
+            while key and not await run.lock_session(key):
                 job.is_queued = True
                 await asyncio.sleep(POLL_SECONDS)
-            yield
-
-    @asynccontextmanager
-    async def _place_at_work(self, job: Job) -> AsyncIterator[None]:
-        """A semaphore whose size may change."""
-        place: asyncio.Future[None] = asyncio.Future()
-        self._line.append(place)
-        self._let_in()
-        job.is_queued |= not place.done()
-        try:
-            await place
-            yield
-        finally:
-            self._at_work -= not place.cancelled()
+            self._line.append(place := asyncio.get_running_loop().create_future())
             self._let_in()
+            job.is_queued |= not place.done()
+            try:
+                await place
+                if job.is_queued:
+                    run.record(RunResumed())  # so that the wait does not count against its time limit
+                job.is_queued = False
+                yield
+            finally:
+                self._at_work -= not place.cancelled()
+                self._let_in()
 
     def _let_in(self) -> None:
+        """The line is a semaphore whose size may change."""
         while self._line and self._at_work < self._concurrency():
             if not (place := self._line.popleft()).cancelled():
                 self._at_work += 1

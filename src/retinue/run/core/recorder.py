@@ -7,7 +7,7 @@ from pydantic_core import from_json, to_json
 
 from retinue.errors import InputError
 from retinue.journal.events import SEEN_BY_SESSION, Answered, Event, RunStopped, Status, encode
-from retinue.journal.store import Lease, Signal, Store
+from retinue.journal.store import Lease, SessionKey, Signal, Store
 from retinue.run.core.edits import SMALL_BYTES, edits_between
 from retinue.run.core.redaction import Redactor
 from retinue.run.core.result import messages_of
@@ -64,6 +64,17 @@ class Recorder:
             self._unsaved = sorted(events + self._unsaved, key=lambda event: event.seq)
             raise
         self._announce(events)
+
+    async def lock_session(self, key: SessionKey) -> bool:
+        """Commit, and try to make it this run's turn in its session. Both take one write."""
+        events, self._unsaved = self._unsaved, []
+        try:
+            is_locked = await self.store.lock_session(key, self.lease, events)
+        except Exception:
+            self._unsaved = events + self._unsaved
+            raise
+        self._announce(events)
+        return is_locked
 
     async def announce_missed(self) -> None:
         """Tell the listener of what was stored without it, such as a cancellation."""

@@ -7,6 +7,8 @@ from typing import Any
 
 from aiohttp import web
 
+STREAMED_PIECES = 100
+
 served = 0
 
 
@@ -41,7 +43,26 @@ def message_for(body: dict[str, Any]) -> dict[str, Any]:
     return {"role": "assistant", "content": None, "tool_calls": [call]}
 
 
-async def complete(request: web.Request) -> web.Response:
+async def streamed(request: web.Request, whole: dict[str, Any]) -> web.StreamResponse:
+    """The reply as server-sent events. An answer is drawn out to many pieces, each written by itself."""
+    [choice] = whole["choices"]
+    if text := choice["message"]["content"]:
+        deltas = [{"role": "assistant", "content": text}, *[{"content": " word"}] * (STREAMED_PIECES - 1)]
+    else:
+        deltas = [choice["message"] | {"tool_calls": [choice["message"]["tool_calls"][0] | {"index": 0}]}]
+    chunks: list[dict[str, Any]] = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
+    ending = {"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}
+    chunks.append({"choices": [ending], "usage": whole["usage"]})
+    head = {"id": whole["id"], "object": "chat.completion.chunk", "created": 1, "model": "bench"}
+    response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+    await response.prepare(request)
+    for chunk in chunks:
+        await response.write(f"data: {json.dumps(head | chunk)}\n\n".encode())
+    await response.write_eof(b"data: [DONE]\n\n")
+    return response
+
+
+async def complete(request: web.Request) -> web.StreamResponse:
     global served
     body = await request.json()
     served += 1
@@ -50,7 +71,8 @@ async def complete(request: web.Request) -> web.Response:
     choice = {"index": 0, "message": message, "finish_reason": "stop" if message["content"] else "tool_calls"}
     usage = {"prompt_tokens": 90, "completion_tokens": 10, "total_tokens": 100}
     reply = {"id": f"reply-{served}", "object": "chat.completion", "created": 1, "model": "bench"}
-    return web.json_response(reply | {"choices": [choice], "usage": usage})
+    whole = reply | {"choices": [choice], "usage": usage}
+    return await streamed(request, whole) if body.get("stream") else web.json_response(whole)
 
 
 async def count(request: web.Request) -> web.Response:

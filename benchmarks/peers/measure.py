@@ -19,7 +19,7 @@ async def checked(job: Job, session: str) -> None:
 
 
 async def measure(options: argparse.Namespace) -> None:
-    setup = Setup(options.url, options.history, options.aiohttp, options.bare)
+    setup = Setup(options.url, options.history, options.aiohttp, options.bare, options.stream)
     job = await import_module(f"contenders.{options.contender}_{options.job}").prepare(setup)
     await checked(job, "first")
     figures = {"answered_at": time.time(), "done": 1}
@@ -53,4 +53,5 @@ if __name__ == "__main__":
     parser.add_argument("--history", action="store_true")
     parser.add_argument("--aiohttp", action="store_true")
     parser.add_argument("--bare", action="store_true")
+    parser.add_argument("--stream", action="store_true")
     asyncio.run(measure(parser.parse_args()))

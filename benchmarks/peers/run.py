@@ -1,6 +1,6 @@
 """Sets Retinue beside its peers on one job, and prints the table in docs/performance.md.
 
-python benchmarks/peers/run.py [--only NAME ...] [--environments FOLDER] [--workflow]
+python benchmarks/peers/run.py [--only NAME ...] [--environments FOLDER] [--tries N] [--workflow]
 """
 
 import argparse
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.request import urlopen
@@ -25,6 +26,15 @@ PEERS = {
     "pydantic_ai": ["pydantic-ai-slim[openai]==2.82.0"],
 }
 HAVE_SQLITE_HISTORY = {"openai_agents", "langgraph", "agno"}
+HAVE_A_STREAMED_JOB = {"floor", "retinue", "openai_agents"}
+COLUMNS = {
+    "cpu": "CPU per job, ms",
+    "history": "with SQLite history",
+    "streamed": "streamed, with history",
+    "burst": "1,000 at once, s",
+    "memory": "their memory, MB",
+    "start": "start, s",
+}
 TELEMETRY_OFF = {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "AGNO_TELEMETRY": "false",
@@ -56,22 +66,35 @@ class Contender:
         with urlopen(f"{self.endpoint}/served") as response:
             return int(response.read())
 
-    def _cpu_ms(self, *flags: str) -> float:
-        return self.measure(0, "--jobs=200", *flags)["cpu_ms"]
+    def figures(self, column: str, transport: list[str]) -> dict[str, float]:
+        """One try at a column, with what else that try shows. Empty if this contender has no such job."""
+        if column == "burst":
+            burst = self.measure(0.2, "--jobs=1000", "--at-once", *transport)
+            if burst["failed"]:
+                print(
+                    f"{self.name}: {burst['failed']} of 1,000 failed, so that try is void.", file=sys.stderr
+                )
+            return {} if burst["failed"] else {"burst": burst["seconds"], "memory": burst["megabytes"]}
+        if column == "start":
+            return {"start": self.measure(0, *transport)["start"]}
+        flags, has_it = {
+            "cpu": (["--jobs=200"], self.name != "retinue"),
+            "history": (["--jobs=200", "--history"], self.name in {"retinue", *HAVE_SQLITE_HISTORY}),
+            "streamed": (["--jobs=100", "--history", "--stream"], self.name in HAVE_A_STREAMED_JOB),
+        }[column]
+        return {column: self.measure(0, *flags, *transport)["cpu_ms"]} if has_it else {}
 
-    def row(self) -> list[str]:
-        """Each figure is the better of two tries. A peer has one try with each HTTP transport."""
-        transports = [[], ["--aiohttp"] if self.name in PEERS else []]
-        cpu, transport = min((self._cpu_ms(*t), t) for t in transports)
-        with_history = f"{cpu:.1f}" if self.name == "retinue" else ""
-        if self.name in HAVE_SQLITE_HISTORY:
-            with_history = f"{min(self._cpu_ms('--history', *transport) for _ in transports):.1f}"
-        bursts = [self.measure(0.2, "--jobs=1000", "--at-once", *t) for t in transports]
-        burst = min(bursts, key=lambda figures: (figures["failed"], figures["seconds"]))
-        start = min(self.measure(0, *t)["start"] for t in transports for _ in range(3))
-        at_once = f"{burst['seconds']:.1f}" + f" ({burst['failed']} failed)" * bool(burst["failed"])
-        memory = min(figures["megabytes"] for figures in bursts)
-        return [self.name, f"{cpu:.1f}", with_history, at_once, f"{memory:.0f}", f"{start:.2f}"]
+
+def compare_jobs(contenders: list[Contender], tries: int) -> None:
+    """The contenders take turns at each figure, so that a change in the machine's speed meets them all."""
+    best: dict[str, dict[str, float]] = {contender.name: {} for contender in contenders}
+    for number, column, contender in product(range(tries), [c for c in COLUMNS if c != "memory"], contenders):
+        transport = ["--aiohttp"] * (number % 2 == 0 and contender.name in PEERS)
+        for name, figure in contender.figures(column, transport).items():
+            best[contender.name][name] = min(figure, best[contender.name].get(name, figure))
+    print("| |", " | ".join(COLUMNS.values()), "|\n" + "|---" * (len(COLUMNS) + 1) + "|")
+    for name, row in best.items():
+        print(f"| {name} |", " | ".join(f"{row[c]:.3g}" if c in row else "" for c in COLUMNS), "|")
 
 
 def python_for(name: str, environments: Path) -> str:
@@ -122,6 +145,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=everyone, default=everyone)
     parser.add_argument("--environments", type=Path, default=Path(".venv/peers"))
     parser.add_argument("--workflow", action="store_true", help="the fan-out and review loop instead")
+    parser.add_argument("--tries", type=int, default=2, help="at each figure, of which the best counts")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (8192, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -132,17 +156,11 @@ def main() -> None:
         if options.workflow:
             compare_workflows(options.environments, f"http://127.0.0.1:{port}")
             return
-        print("| | CPU per job, ms | with SQLite history | 1,000 at once, s | their memory, MB | start, s |")
-        print("|---" * 6 + "|")
-        for name in options.only:
-            contender = Contender(name, python_for(name, options.environments), f"http://127.0.0.1:{port}")
-            print("|", " | ".join(contender.row()), "|", flush=True)
-            if name == "retinue":
-                crowd = contender.measure(0.2, "--jobs=10000", "--at-once")
-                print(
-                    "10,000 at once: {cpu_ms:.1f} ms of CPU each, {failed} failed".format(**crowd),
-                    file=sys.stderr,
-                )
+        url = f"http://127.0.0.1:{port}"
+        compare_jobs(
+            [Contender(name, python_for(name, options.environments), url) for name in options.only],
+            options.tries,
+        )
     finally:
         endpoint.terminate()
 

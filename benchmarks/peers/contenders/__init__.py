@@ -24,6 +24,7 @@ class Setup:
     history: bool
     aiohttp: bool
     bare: bool = False
+    stream: bool = False
 
     def http_client(self) -> Any:
         import openai

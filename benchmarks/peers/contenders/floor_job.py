@@ -1,6 +1,7 @@
 """No framework: the three requests, made with aiohttp."""
 
 import json
+from typing import Any
 
 import aiohttp
 
@@ -13,6 +14,16 @@ TOOLS = {
 }
 
 
+async def whole(response: aiohttp.ClientResponse) -> Any:
+    return (await response.json())["choices"][0]["message"]
+
+
+async def gathered(response: aiohttp.ClientResponse) -> Any:
+    chunks = [json.loads(line[6:]) async for line in response.content if line.startswith(b"data: {")]
+    deltas = [chunk["choices"][0]["delta"] for chunk in chunks]
+    return deltas[0] | {"content": "".join(delta.get("content") or "" for delta in deltas)}
+
+
 async def prepare(setup: Setup) -> Job:
     http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
 
@@ -21,9 +32,9 @@ async def prepare(setup: Setup) -> Job:
         while True:
             messages = [{"role": "system", "content": prompt}, *history]
             tools = [{"type": "function", "function": TOOLS[prompt]}]
-            body = {"model": "bench", "messages": messages, "tools": tools}
+            body = {"model": "bench", "messages": messages, "tools": tools, "stream": setup.stream}
             async with http.post(f"{setup.url}/chat/completions", json=body) as response:
-                message = (await response.json())["choices"][0]["message"]
+                message = await (gathered if setup.stream else whole)(response)
             if message["content"]:
                 return str(message["content"])
             [call] = message["tool_calls"]

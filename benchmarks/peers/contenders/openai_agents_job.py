@@ -10,7 +10,12 @@ async def prepare(setup: Setup) -> Job:
 
     async def job(session: str) -> str:
         history = SQLiteSession(session, "history.db") if setup.history else None
-        result = await Runner.run(router, REQUEST, session=history)
+        if setup.stream:
+            result = Runner.run_streamed(router, REQUEST, session=history)
+            async for _ in result.stream_events():
+                pass
+        else:
+            result = await Runner.run(router, REQUEST, session=history)
         if history:
             history.close()
         return str(result.final_output)

@@ -2,6 +2,7 @@
 
 from contenders import REQUEST, ROUTER, SPECIALIST, Job, Setup, add
 from retinue import Agent, Team
+from retinue.events import TextStreamed
 
 
 async def prepare(setup: Setup) -> Job:
@@ -12,4 +13,8 @@ async def prepare(setup: Setup) -> Job:
     async def job(session: str) -> str:
         return str((await team.run(REQUEST, session=session)).output)
 
-    return job
+    async def streamed(session: str) -> str:
+        events = team.stream(REQUEST, session=session)
+        return "".join([event.text async for event in events if isinstance(event, TextStreamed)])
+
+    return streamed if setup.stream else job

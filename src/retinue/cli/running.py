@@ -219,7 +219,7 @@ def _context(variables: list[str] | None) -> dict[str, Any]:
 
 def _content(text: str | None, images: list[Path]) -> Content:
     if text == "-":
-        stdin = codecs.getreader("utf-8-sig")(sys.stdin.buffer, errors="replace")
+        stdin = codecs.getreader("utf-8-sig")(sys.stdin.buffer, "replace")
         if len(text := stdin.read(MAX_INPUT_CHARACTERS + 1)) > MAX_INPUT_CHARACTERS:
             raise InputError(f"The input is over {MAX_INPUT_CHARACTERS:,} characters. Let a tool read it.")
     text = options.text(text or "")

@@ -6,7 +6,7 @@ import pytest
 
 PROMISED = {
     "retinue": "Agent Context Discussion InputError ModelError Refusal Result RetinueError Retry RunFailed "
-    "Source StepError Team ToolError ToolResult Workflow",
+    "Source StepError Team ToolError ToolResult UserLimitReached Workflow",
     "retinue.compat": "AgentConfig ConfigLoader DynamicAgent DynamicAgentSystem DynamicToolLoader "
     "SystemConfig",
     "retinue.dialogue": "Dialogue Group IllegalMove InProcess Keys Message Peer Protocol Trust WebSocket "

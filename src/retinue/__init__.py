@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from retinue.errors import InputError, ModelError, Refusal, RetinueError, Retry, ToolError
+from retinue.errors import InputError, ModelError, Refusal, RetinueError, Retry, ToolError, UserLimitReached
 from retinue.lazy import on_first_use
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ __all__ = [
     "Team",
     "ToolError",
     "ToolResult",
+    "UserLimitReached",
     "Workflow",
 ]
 

@@ -1,5 +1,6 @@
 """The errors that Retinue raises on purpose. Each message names the cause and the remedy."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,6 +15,19 @@ class InputError(RetinueError):
     """What the user gave cannot be used, and nothing has run."""
 
     exit_status = 2
+
+
+class UserLimitReached(RetinueError):
+    """A run was not started, because its user is over `limits.per_user`. Nothing of it is stored."""
+
+    def __init__(self, cause: str, retry_after: float) -> None:
+        super().__init__(cause, retry_after)
+        self.cause = cause
+        self.retry_after = retry_after
+        """Seconds until the user may start one."""
+
+    def __str__(self) -> str:
+        return f"{self.cause} Try again in {math.ceil(self.retry_after):,} s."
 
 
 class ModelError(RetinueError):

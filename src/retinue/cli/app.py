@@ -27,6 +27,7 @@ COMMANDS = {
         "deny": ("journal:deny", "Refuse what a run waits for."),
         "cancel": ("journal:cancel", "End a run for good."),
         "runs": ("journal:runs", "List the runs in the journal."),
+        "usage": ("usage:usage", "Add up tokens and cost by user, agent, model, team or day."),
         "show": ("journal:show", "Show what happened in a run."),
         "feedback": ("feedback:feedback", "Say whether a run's answer was good."),
         "cases": ("feedback:cases", "Print runs as cases for an experiment."),

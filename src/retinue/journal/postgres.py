@@ -13,6 +13,7 @@ from pydantic_core import from_json, to_json
 from retinue.errors import needs_extra
 from retinue.journal.events import Event, RunStopped, decode
 from retinue.journal.store import (
+    Grouping,
     Lease,
     LeaseLost,
     Rating,
@@ -23,9 +24,11 @@ from retinue.journal.store import (
     SessionEntry,
     SessionKey,
     Signal,
+    Totals,
     UnknownRun,
 )
 from retinue.journal.summaries import CONDITIONS, filter_values, summary_columns, summary_of
+from retinue.journal.totals import totals_of, totals_query
 
 with needs_extra("cluster", "A PostgreSQL journal"):
     from retinue.journal.postgres_link import Link, Row, escaped, new_ticket
@@ -143,6 +146,41 @@ class PostgresStore:
         conditions = " AND ".join(_CONDITIONS[name] for name in wanted) or "true"
         query = f"SELECT {_SUMMARY} FROM runs WHERE {conditions} ORDER BY number DESC LIMIT %(limit)s"
         return list(map(summary_of, await self.link.ask(query, limit=limit, **wanted)))
+
+    async def usage(self, by: Grouping, where: RunFilter | None = None) -> list[Totals]:
+        wanted = filter_values(where)
+        conditions = " AND ".join(_CONDITIONS[name] for name in wanted) or "true"
+        day = "(to_timestamp(started_at) AT TIME ZONE 'UTC')::date::text"
+        rows = await self.link.ask(totals_query(by, conditions, day=day, status=_STATUS), **wanted)
+        return list(map(totals_of, rows))
+
+    async def add_start(self, who: str, now: float, per_minute: int) -> float:
+        recent = (
+            "ARRAY(SELECT at FROM unnest(user_limits.starts) at WHERE at > %(now)s::float8 - 60 ORDER BY at)"
+        )
+        if await self.link.ask(
+            f"""INSERT INTO user_limits (who, starts, day) VALUES (%(who)s, ARRAY[%(now)s::float8], 0)
+                ON CONFLICT (who) DO UPDATE SET starts = {recent} || excluded.starts
+                WHERE cardinality({recent}) < %(most)s RETURNING who""",
+            who=who,
+            now=now,
+            most=per_minute,
+        ):
+            return 0
+        rows = await self.link.ask("SELECT starts FROM user_limits WHERE who = %(who)s", who=who)
+        return max(float(min(sorted(rows[0]["starts"])[-per_minute:])) - (now - 60), 0.001)
+
+    async def add_cost(self, who: str, day: int, cost: float) -> float:
+        rows = await self.link.ask(
+            """INSERT INTO user_limits AS old (who, day, cost) VALUES (%(who)s, %(day)s, %(cost)s)
+               ON CONFLICT (who) DO UPDATE SET day = greatest(old.day, excluded.day),
+                   cost = CASE WHEN old.day < excluded.day THEN 0 ELSE old.cost END + excluded.cost
+               RETURNING cost""",
+            who=who,
+            day=day,
+            cost=cost,
+        )
+        return float(rows[0]["cost"])
 
     async def cancelled(self, run_ids: Sequence[str]) -> list[str]:
         query = "SELECT run_id FROM runs WHERE run_id = ANY(%(run_ids)s) AND status = 'cancelled'"

@@ -4,7 +4,7 @@ import asyncio
 import json
 import sqlite3
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -14,9 +14,10 @@ from pydantic_core import from_json, to_json
 from retinue.errors import RetinueError
 from retinue.journal.events import SEEN_BY_SESSION, Event, RunStarted, RunStopped, decode, encode
 from retinue.journal.owners import Owners
-from retinue.journal.sqlite_file import PLACES_PER_RUN, lane_of
+from retinue.journal.sqlite_file import PLACES_PER_RUN, connect, lane_of
 from retinue.journal.sqlite_writer import Writer
 from retinue.journal.store import (
+    Grouping,
     Lease,
     LeaseLost,
     Rating,
@@ -27,6 +28,7 @@ from retinue.journal.store import (
     SessionEntry,
     SessionKey,
     Signal,
+    Totals,
     UnknownRun,
 )
 from retinue.journal.summaries import (
@@ -38,6 +40,7 @@ from retinue.journal.summaries import (
     summary_columns,
     summary_of,
 )
+from retinue.journal.totals import totals_of, totals_query
 
 RELEASE_RETRY_SECONDS = 0.5
 
@@ -184,14 +187,55 @@ class SQLiteStore:
         return self._summaries(filter_values(where), limit)
 
     def _summaries(self, wanted: dict[str, Any], limit: int) -> list[RunSummary]:
-        owners = self._db.execute("SELECT DISTINCT owner FROM runs WHERE owner IS NOT NULL").fetchall()
-        alive = [owner for (owner,) in owners if self._owners.is_alive(owner)]
         conditions = " AND ".join(_CONDITIONS[name] for name in wanted) or "true"
         rows = self._db.execute(
             f"SELECT {_SUMMARY} FROM runs WHERE {conditions} ORDER BY number DESC LIMIT :limit",
-            wanted | {"alive": json.dumps(alive), "limit": limit},
+            wanted | {"alive": self._alive(), "limit": limit},
         )
         return list(map(summary_of, rows))
+
+    def _alive(self) -> str:
+        """The owners of runs whose process lives, as JSON."""
+        owners = self._db.execute("SELECT DISTINCT owner FROM runs WHERE owner IS NOT NULL").fetchall()
+        return json.dumps([owner for (owner,) in owners if self._owners.is_alive(owner)])
+
+    async def usage(self, by: Grouping, where: RunFilter | None = None) -> list[Totals]:
+        wanted = filter_values(where)
+        conditions = " AND ".join(_CONDITIONS[name] for name in wanted) or "true"
+        query = totals_query(by, conditions, day="date(started_at, 'unixepoch')", status=_STATUS)
+        values = wanted | {"alive": self._alive()}
+
+        def add_up() -> list[Totals]:  # in a thread, since it reads every run
+            with closing(connect(self.path)) as db:
+                return list(map(totals_of, db.execute(query, values)))
+
+        return await asyncio.to_thread(add_up)
+
+    async def add_start(self, who: str, now: float, per_minute: int) -> float:
+        def add(db: sqlite3.Connection) -> float:
+            row = db.execute("SELECT starts FROM user_limits WHERE who = ?", [who]).fetchone()
+            recent: list[float] = sorted(at for at in json.loads(row[0] if row else "[]") if at > now - 60)
+            if len(recent) >= per_minute:
+                return recent[-per_minute] - (now - 60)
+            db.execute(
+                """INSERT INTO user_limits (who, starts, day) VALUES (?, ?, 0)
+                   ON CONFLICT (who) DO UPDATE SET starts = excluded.starts""",
+                (who, json.dumps([*recent, now])),
+            )
+            return 0
+
+        return await self._writer.write(add)
+
+    async def add_cost(self, who: str, day: int, cost: float) -> float:
+        statement = """INSERT INTO user_limits (who, day, cost) VALUES (?, ?, ?) ON CONFLICT (who) DO UPDATE
+                       SET cost = iif(day < excluded.day, 0, cost) + excluded.cost,
+                           day = max(day, excluded.day)"""
+
+        def add(db: sqlite3.Connection) -> float:
+            db.execute(statement, (who, day, cost))
+            return float(db.execute("SELECT cost FROM user_limits WHERE who = ?", [who]).fetchone()[0])
+
+        return await self._writer.write(add)
 
     async def cancelled(self, run_ids: Sequence[str]) -> list[str]:
         query = "SELECT run_id FROM json_each(?) JOIN runs ON run_id = value WHERE status = 'cancelled'"

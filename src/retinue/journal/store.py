@@ -8,6 +8,10 @@ from retinue.errors import InputError, RetinueError
 from retinue.journal.events import Event, RunStopped, Status
 
 Rating = Literal["good", "bad"]
+Grouping = Literal["user", "team", "day", "status", "duration", "agent", "model", "tool"]
+
+DURATIONS = (0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0)
+"""The upper bounds, in seconds, of the groups by `duration`."""
 
 
 class UnknownRun(InputError):
@@ -120,6 +124,29 @@ class RunFilter:
     """An experiment made it."""
 
 
+@dataclass(slots=True)
+class Totals:
+    """A group of runs, added up. By agent, model or tool, the calls, tokens and cost are its share alone."""
+
+    key: str | None
+    """None for runs with no user, or longer than all `DURATIONS`. A day is in UTC, as 2026-03-31."""
+    caller: str | None
+    """By user: whose user that is."""
+    runs: int
+    failed: int
+    calls: int
+    """Calls to the tool, or else to models."""
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    unpriced: int
+    seconds: float
+    first_stop: float | None
+    """The earliest `stopped_at`."""
+    failures: int = 0
+    """Of a tool's calls."""
+
+
 class SessionKey(NamedTuple):
     """A session's name means nothing outside its team, caller and user."""
 
@@ -163,6 +190,15 @@ class Store(Protocol):
 
     async def runs(self, where: RunFilter | None = None, limit: int = 100) -> list[RunSummary]:
         """Newest first."""
+
+    async def usage(self, by: Grouping, where: RunFilter | None = None) -> list[Totals]:
+        """Add up the runs that match, each as it last stopped. The groups come in no order."""
+
+    async def add_start(self, who: str, now: float, per_minute: int) -> float:
+        """Count a start and return 0, unless the last minute has that many: then the seconds to wait."""
+
+    async def add_cost(self, who: str, day: int, cost: float) -> float:
+        """Add to what someone has spent on a day, and return the sum. Only their latest day is kept."""
 
     async def cancelled(self, run_ids: Sequence[str]) -> list[str]:
         """Those of the runs that have been cancelled."""

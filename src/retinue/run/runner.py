@@ -15,6 +15,7 @@ from retinue.journal.open import open_store
 from retinue.journal.store import Lease, LeaseLost, RunExists, Store, check_is_team_run
 from retinue.models.base import Message
 from retinue.run.capabilities import capabilities_for
+from retinue.run.capabilities.user_limits import UserLimits
 from retinue.run.core.admission import admit_history, admit_input, as_context, as_name
 from retinue.run.core.halt import Failure, Halt, Waiting
 from retinue.run.core.hooks import call_user_code
@@ -65,6 +66,10 @@ class Runner:
             self.team.capabilities.append(
                 Roles(self.config.dialogues, self.team, self.store, self.begin_move)
             )
+        self._user_limits = None
+        if limits := self.config.limits.per_user:
+            self._user_limits = UserLimits(limits, self.store)
+            self.team.capabilities.insert(0, self._user_limits)
         self._make_deps = resolve(self.config.deps)
         self._deps_take_caller = _parameters_of(self._make_deps)[1:2] == ["caller"]
         self._keys: tuple[str | None, str | None] | None = None
@@ -86,6 +91,8 @@ class Runner:
             folder=os.getcwd(),  # noqa: PTH109 - a Path costs ten times as much
             has_deps=(deps := options.get("deps")) is not None,
         )
+        if self._user_limits:
+            await self._user_limits.admit(started)
         started.output_schema = self.team.ask_for_type(started.run_id, options.get("output"))
         try:
             if hooks := self.team.hooks.input:
@@ -217,6 +224,9 @@ class Runner:
                 if limit.expired():
                     raise limit_reached("seconds", f"{seconds:g} seconds") from None
                 raise
+            finally:
+                if self._user_limits:
+                    await self._user_limits.charge(run)
 
     async def _deps(self, given: Any, started: RunStarted) -> Any:
         if given is not None or (make := self._make_deps) is None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from retinue.config.schema import TeamConfig
-from retinue.config.schema.serving import APPROVE_SCOPE, RUN_SCOPE
+from retinue.config.schema.serving import APPROVE_SCOPE, METRICS_SCOPE, RUN_SCOPE
 from retinue.journal.events import CallWaiting
 from retinue.journal.store import RunExists, RunFilter, RunHeld, RunSummary, UnknownRun
 from retinue.models.base import Message
@@ -32,7 +32,7 @@ class Caller:
     """Without authentication there is one caller, who has no name and may do everything."""
 
     name: str | None = None
-    scopes: frozenset[str] = frozenset([RUN_SCOPE, APPROVE_SCOPE])
+    scopes: frozenset[str] = frozenset([RUN_SCOPE, APPROVE_SCOPE, METRICS_SCOPE])
     user: str | None = None
     """The one end user whom this request is for. With None, the caller may name any of its own."""
     approver: str | None = None

@@ -9,7 +9,7 @@ from uuid import UUID
 from starlette.requests import Request
 
 from retinue.auth.verifier import TokenRejected
-from retinue.config.schema.serving import APPROVE_SCOPE, RUN_SCOPE
+from retinue.config.schema.serving import APPROVE_SCOPE, METRICS_SCOPE, RUN_SCOPE
 from retinue.serve.gateway import Caller
 from retinue.serve.problems import Problem
 from retinue.serve.versions import Version
@@ -52,7 +52,7 @@ async def token_holder(request: Request, version: Version) -> Caller:
     # One program that acts for two others is two callers, so their users of one name stay apart too.
     chain = [*filter(None, [token.user_caller]), *token.delegators, token.name]
     caller = Caller(" > ".join(chain), token.scopes)
-    if APPROVE_SCOPE not in caller.scopes:
+    if not caller.scopes & {APPROVE_SCOPE, METRICS_SCOPE}:
         caller.require(RUN_SCOPE)
     is_subject = version.runner.config.serve.users == "token"
     return caller.acting_for(token.user or (token.claims["sub"] if is_subject else None))

@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from retinue.auth.metadata import IssuerUnavailable
-from retinue.errors import InputError, RetinueError
+from retinue.errors import InputError, RetinueError, UserLimitReached
 from retinue.journal.store import JournalUnavailable, RunHeld
 
 log = logging.getLogger("retinue.serve")
@@ -56,6 +56,8 @@ def problem_of(error: Exception) -> Problem:
             return Problem(408, "hung_up", "The caller hung up.")
         case RunHeld():
             return Problem(409, "run_in_progress", "The run is at work. Wait until it stops.")
+        case UserLimitReached():
+            return come_back(429, "user_limit_reached", error.cause, error.retry_after)
         case InputError():
             return Problem(400, "invalid_request", str(error))
         case JournalUnavailable() | IssuerUnavailable():

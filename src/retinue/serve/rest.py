@@ -9,6 +9,7 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
+from retinue.config.schema.serving import METRICS_SCOPE
 from retinue.errors import RetinueError
 from retinue.journal.events import RunStopped
 from retinue.journal.store import RunFilter
@@ -110,6 +111,16 @@ async def list_approvals(request: Request) -> Response:
         for run, asked in page
     ]
     return reply(shapes.ApprovalPage(approvals=calls, next=after))
+
+
+async def read_metrics(request: Request) -> Response:
+    """Runs, latency, cost, tool errors, queue depth and the age of the oldest approval, for Prometheus."""
+    from retinue.serve.metrics import metrics_text
+
+    gateway, caller = gateway_and_caller(request)
+    caller.require(METRICS_SCOPE)
+    text = await metrics_text(gateway.service, gateway.config.name)
+    return Response(text, media_type="text/plain; version=0.0.4")
 
 
 async def health(request: Request) -> Response:

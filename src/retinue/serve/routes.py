@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from retinue.config.schema import TeamConfig
-from retinue.config.schema.serving import APPROVE_SCOPE, RUN_SCOPE
+from retinue.config.schema.serving import APPROVE_SCOPE, METRICS_SCOPE, RUN_SCOPE
 from retinue.serve import chat, rest, shapes
 from retinue.serve.answers import describe
 from retinue.serve.identity import USER_HEADER
@@ -76,6 +76,7 @@ ENDPOINTS = [
         query=shapes.Paging,
         scope=APPROVE_SCOPE,
     ),
+    Endpoint("GET", "/metrics", rest.read_metrics, scope=METRICS_SCOPE, media=("text/plain",)),
     Endpoint("GET", "/health", rest.health, shapes.Health, scope=None),
     Endpoint("GET", "/ready", rest.readiness, shapes.Readiness, scope=None),
 ]

@@ -10,13 +10,14 @@ from retinue.config.schema.services import HttpAddress
 
 RUN_SCOPE = "team:run"
 APPROVE_SCOPE = "team:approve"
+METRICS_SCOPE = "team:metrics"
 
 
 class Serve(Section):
     """How `retinue serve` treats its callers."""
 
     authentication: bool = False
-    """Whether callers need a token: with the scope team:run to run, and team:approve to approve."""
+    """Whether callers need a token: with the scope team:run, team:approve or team:metrics."""
     users: Literal["named", "token"] = "named"
     """Who a run's end user is: whoever its caller names, or the subject of the caller's token."""
     url: HttpAddress | None = None

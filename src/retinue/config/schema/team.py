@@ -95,6 +95,15 @@ class Session(Section):
     """Switches memory on or off. By default it is on when `memory_service` is given."""
 
 
+class PerUserLimits(Section):
+    """What each end user may use, across all servers and workers."""
+
+    runs_per_minute: PositiveInt | None = None
+    """New runs in any 60 seconds."""
+    cost_per_day: PositiveFloat | None = None
+    """US dollars from midnight UTC, for models with a known price."""
+
+
 class Limits(Section):
     steps: PositiveInt = 50
     """Model calls in a run; in rounds or a workflow, in one contribution or step."""
@@ -110,6 +119,12 @@ class Limits(Section):
     """How often a model is sent back to try again: for its answer, for each tool, and when it repeats."""
     result_characters: int = Field(default=30_000, ge=100)
     """A longer tool result is cut, and the agent can read the rest in pieces."""
+    per_user: PerUserLimits | None = None
+    """What each end user may use."""
+
+    @property
+    def counts_cost(self) -> bool:
+        return bool(self.cost or (self.per_user and self.per_user.cost_per_day))
 
 
 class Database(Section):

@@ -36,7 +36,7 @@ class AgentRuntime:
             return self._given
         from retinue.models.connect import open_model
 
-        return open_model(self.llm, needs_price=self._team.limits.cost is not None, given=self._given)
+        return open_model(self.llm, needs_price=self._team.limits.counts_cost, given=self._given)
 
     @property
     def has_small_model(self) -> bool:

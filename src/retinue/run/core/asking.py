@@ -48,8 +48,9 @@ async def ask_model(run: Run, turn: Turn) -> None:
     for capability in run.team.capabilities:
         await capability.revise_reply(run, turn, reply)
     is_unpriced = reply.cost is None and not reply.is_free
-    if is_unpriced and run.team.config.limits.cost and agent.name not in turn.has_replied:
-        reply.notes.append(f"The price of {agent.name}'s model is not known, so limits.cost cannot count it.")
+    if is_unpriced and run.team.config.limits.counts_cost and agent.name not in turn.has_replied:
+        limit = "limits.cost" if run.team.config.limits.cost else "limits.per_user.cost_per_day"
+        reply.notes.append(f"The price of {agent.name}'s model is not known, so {limit} cannot count it.")
     for note in reply.notes:
         run.record(Noted(turn=turn.id, text=run.team.scrub(note)))
     run.record(

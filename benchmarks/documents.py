@@ -4,7 +4,8 @@
 
 Each set is in SQuAD's format. Its articles are written out as Markdown files and searched as a folder. A
 passage is right if it holds the marked answer with the text around it. The peer is SQLite's BM25 over the
-set's own paragraphs, given the same stems and stop words.
+set's own paragraphs, given the same stems and stop words. Only the odd-numbered articles' questions are
+asked, since the ranking was tuned on the others of XQuAD.
 """
 
 import argparse
@@ -35,7 +36,7 @@ def read_set(path, folder, most):
         (folder / f"{number}.md").write_text("\n\n".join(texts), encoding="utf-8")
         paragraphs += texts
         for paragraph in article["paragraphs"]:
-            for case in paragraph["qas"]:
+            for case in paragraph["qas"] if number % 2 else ():
                 text, answer = paragraph["context"], case["answers"][0]
                 start = max(answer["answer_start"], 0)
                 end = start + len(answer["text"])
@@ -105,7 +106,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="+", type=Path)
     parser.add_argument("--model", help="an embedding model, or off")
-    parser.add_argument("--questions", type=int, default=1200, help="at most this many from each set")
+    parser.add_argument("--questions", type=int, default=600, help="at most this many from each set")
     parser.add_argument("--passages", type=int, help="also time a search of this many, from the last set")
     options = parser.parse_args()
     for each in options.sets:

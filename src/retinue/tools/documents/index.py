@@ -11,8 +11,8 @@ from semantic_text_splitter import TextSplitter
 from retinue.models.embedder import Vectors
 from retinue.tools.documents.readers import Passage
 from retinue.tools.search.index import Embeds
-from retinue.tools.search.keywords import KeywordIndex, Mask, Scores
-from retinue.tools.search.text import MAX_QUERY_CHARACTERS, may_be_english, spaced, terms
+from retinue.tools.search.keywords import KeywordIndex, Scores
+from retinue.tools.search.text import MAX_QUERY_CHARACTERS, may_be_english, plain, spaced, terms
 from retinue.tools.search.vectors import VectorIndex
 
 EXACT_UP_TO = 10_000
@@ -21,9 +21,14 @@ RERANKED = 30
 WINDOW_CHARACTERS = 500
 """About as much as the embedder reads of a text."""
 PREFIX_LETTERS = 5
-MEANING_WEIGHT = 1.0
-SENTENCE_WEIGHT = 1.0
+PIECE_LETTERS = 4
 
+# Chosen on the even-numbered articles of XQuAD, in English and Spanish. See benchmarks/documents.py.
+MEANING_WEIGHT = 1.5
+COVERAGE_WEIGHT = 0.5
+
+_FIRST_UNSPACED = "\u0e00"  # From Thai on, scripts may have no spaces between words.
+_NOT_LETTERS = re.compile(r"\W+")
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s|[\n\u3002\uff01\uff1f\u0964]")
 
 
@@ -89,20 +94,35 @@ class PassageIndex:
                 compared = _best(rough, compared, max(SHORTLIST, count))
             scores[row_of[compared]] += MEANING_WEIGHT * self._vectors.similarities(asked, compared)[0]
         rows = _best(scores, np.flatnonzero(scores), max(RERANKED, count))
-        found = [self._passages[row] for row in rows]
-        final = scores[rows] + SENTENCE_WEIGHT * self._best_sentences(query, found, current)
+        if not (found := [self._passages[row] for row in rows]):
+            return []
+        final = scores[rows] + COVERAGE_WEIGHT * _coverage(query, found)
         ranked = sorted(zip(-final, found, strict=True))  # Equals go by file and position, not by age.
         return [passage for _, passage in ranked[:count]]
 
-    def _best_sentences(self, query: str, passages: list[Passage], current: Mask) -> Scores:
-        """For each passage, how much of the question one of its sentences holds, from 0 to 1."""
-        rarity = {term: self._keywords.rarity(term, current) for term in sorted(set(_terms(query)))}
-        shares = []
-        for passage in passages:
-            title = set(_terms(_title(passage)))
-            sentences = (title.union(_terms(each)) for each in _SENTENCE_END.split(passage.text))
-            shares.append(max(sum(rarity[term] for term in rarity if term in held) for held in sentences))
-        return np.array(shares, np.float32) / np.float32(sum(rarity.values()) or 1)
+
+def _coverage(query: str, passages: list[Passage]) -> Scores:
+    """How much of the question each passage holds, plus how much its best sentence does, from 0 to 2.
+
+    It compares pieces of words, which finds inflections and compounds in any language. A piece counts
+    for more the fewer of these passages have it.
+    """
+    words = [f" {term}" if term[0] < _FIRST_UNSPACED else term for term in terms(query)]
+    starts = ((word, start) for word in words for start in range(max(len(word) - PIECE_LETTERS, 0) + 1))
+    pieces = sorted({word[start : start + PIECE_LETTERS] for word, start in starts})
+    held = []
+    for passage in passages:
+        title, sentences = _searchable(_title(passage)), _SENTENCE_END.split(passage.text)
+        texts = [title + _searchable(sentence) for sentence in sentences]
+        held.append(np.array([[piece in text for piece in pieces] for text in texts], dtype=bool))
+    having = sum(each.any(axis=0) for each in held)
+    weights = np.log(1 + (len(passages) - having + 0.5) / (having + 0.5))
+    weights /= weights.sum()
+    return np.array([each.any(axis=0) @ weights + (each @ weights).max() for each in held], np.float32)
+
+
+def _searchable(text: str) -> str:
+    return _NOT_LETTERS.sub(" ", f" {plain(text)} ")
 
 
 def _terms(text: str) -> list[str]:

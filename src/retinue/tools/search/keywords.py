@@ -56,13 +56,6 @@ class KeywordIndex:
                     line[rows] += weights
         return scores
 
-    def rarity(self, term: str, among: Mask) -> float:
-        """The term's inverse document frequency, or 0 if no document has it."""
-        having = (
-            int(np.count_nonzero(among[np.array(self._postings[term][0])])) if term in self._postings else 0
-        )
-        return _rarity(having, int(np.count_nonzero(among))) if having else 0
-
 
 def _rarity(having: int, documents: int) -> float:
     return math.log(1 + (documents - having + 0.5) / (having + 0.5))

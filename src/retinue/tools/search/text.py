@@ -30,11 +30,15 @@ def spaced(name: str) -> str:
     return " ".join(_WORD_BREAK.sub(" ", name).split())
 
 
+def plain(text: str) -> str:
+    """Without case or accents."""
+    return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold())))
+
+
 def terms(text: str) -> list[str]:
     """Stems without case or accents. Scripts that have no spaces give their pairs of characters."""
-    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", spaced(text).casefold()))
     found = []
-    for run, word in _WORD.findall(unicodedata.normalize("NFC", plain)):
+    for run, word in _WORD.findall(plain(spaced(text))):
         if run:
             found += [run[start : start + 2] for start in range(max(len(run) - 1, 1))]
         elif word not in _STOP_WORDS:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from retinue.errors import InputError
 from retinue.tools.documents.collection import Collection
 from retinue.tools.documents.index import PassageIndex
-from retinue.tools.documents.readers import PASSAGE_CHARACTERS, Passage, read_passages
+from retinue.tools.documents.readers import MAX_PASSAGE_CHARACTERS, Passage, read_passages
 
 
 def pdf(*pages):
@@ -90,8 +90,13 @@ def test_passages_lose_no_text_and_start_on_the_line_that_they_name(paragraphs):
     passages = read("a.txt", text)
     assert "".join("".join(each.split()) for _, each in passages) == "".join(text.split())
     for place, each in passages:
-        assert len(each) <= PASSAGE_CHARACTERS[1]
+        assert len(each) <= MAX_PASSAGE_CHARACTERS
         assert each.split("\n")[0] in text.split("\n")[int(place.split()[1]) - 1]
+
+
+def test_a_paragraph_that_fits_stays_whole():
+    paragraph = "This is one sentence. " * 50
+    assert [text for _, text in read("a.txt", f"{paragraph}\n\n{paragraph}")] == [paragraph.strip()] * 2
 
 
 def test_each_file_that_cannot_be_read_is_named_and_the_rest_is_searched(folder):

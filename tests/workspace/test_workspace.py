@@ -150,14 +150,14 @@ async def test_an_approval_shows_the_diff_and_holds_only_for_that_text():
     team = coder(model, write={"approval": True})
     result = await team.run("Work.")
     (asked,) = result.pending
-    assert asked.note == "--- a/src/main.py\n+++ b/src/main.py\n@@ -1,2 +1,2 @@\n-a = 1\n+a = 3\n b = 2\n"
+    assert asked.note == "--- a/src/main.py\n+++ b/src/main.py\n@@ -1,2 +1,2 @@\n-a = 1\n+a = 3\n b = 2"
     MAIN.write_text("a = 1\n")
     notes = []
     while result.status == "waiting":
         await team.approve(result.run_id)
         result = await team.resume(result.run_id)
         notes += [asked.note.partition("@@\n")[2] for asked in result.pending]
-    assert notes == ["-a = 1\n+a = 3\n", "-a = 3\n+a = 4\n"]
+    assert notes == ["-a = 1\n+a = 3", "-a = 3\n+a = 4"]
     assert MAIN.read_text() == "a = 4\n"
 
 
@@ -167,7 +167,7 @@ async def test_a_command_works_in_the_folder_and_reaches_nothing_else(monkeypatc
     with socket.create_server(("127.0.0.1", 0)) as server:
         connect = f"import socket; socket.create_connection({server.getsockname()})"
         made, *failed = await results(
-            shell("python -c 'import pytest; print(6 * 7)' | tee made.txt"),
+            shell("echo src >> .gitignore; python -c 'import pytest; print(6 * 7)' | tee made.txt"),
             shell("cat ../outside/notes.txt"),
             shell("cat src/.env"),
             shell("printenv SOME_KEY"),

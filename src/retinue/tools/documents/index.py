@@ -118,7 +118,8 @@ def _coverage(query: str, passages: list[Passage]) -> Scores:
     having = sum(each.any(axis=0) for each in held)
     weights = np.log(1 + (len(passages) - having + 0.5) / (having + 0.5))
     weights /= weights.sum()
-    return np.array([each.any(axis=0) @ weights + (each @ weights).max() for each in held], np.float32)
+    shares: list[float] = [each.any(axis=0) @ weights + (each @ weights).max() for each in held]
+    return np.array(shares, np.float32)
 
 
 def _searchable(text: str) -> str:

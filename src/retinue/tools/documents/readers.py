@@ -14,9 +14,11 @@ from retinue.errors import InputError, needs_extra
 
 MAX_FILE_BYTES = 200 * 2**20
 MAX_HEADING_CHARACTERS = 120
-PASSAGE_CHARACTERS = (300, 1600)
-"""A passage ends at the first paragraph's end within this range, or else at a sentence's."""
+MAX_PASSAGE_CHARACTERS = 1600
+MIN_PASSAGE_CHARACTERS = 300
+"""A shorter paragraph is joined with the next."""
 
+_PARAGRAPH_END = re.compile(r"\n[ \t]*\n")
 _FRONT_MATTER = re.compile(r"\A---\n(?=[\w-]+:)(.*?)\n---\n", re.DOTALL)
 _HTML_UNSEEN = "script, style, noscript, template, svg, nav, [hidden]"
 _HTML_PARAGRAPHS = "p, div, pre, table, ul, ol, dl, blockquote, section, article, header, footer, details"
@@ -83,10 +85,20 @@ def _check_size(size: int) -> None:
 
 def _pieces(section: _Section) -> Iterator[tuple[str, str]]:
     line, counted = section.line, 0
-    for start, text in TextSplitter(PASSAGE_CHARACTERS).chunk_indices(section.text):
+    for start, text in _cut(section.text):
         line, counted = line + section.text.count("\n", counted, start), start
         places = section.headings, section.page and f"page {section.page}", section.line and f"line {line}"
         yield ", ".join(place for place in places if place) or "start", text
+
+
+def _cut(text: str) -> Iterator[tuple[int, str]]:
+    """Paragraphs, each with its offset. One that is too long is cut at the ends of lines or sentences."""
+    start, splitter = 0, TextSplitter(MAX_PASSAGE_CHARACTERS)
+    while start < len(text):
+        gap = _PARAGRAPH_END.search(text, start + MIN_PASSAGE_CHARACTERS)
+        end = gap.end() if gap else len(text)
+        yield from ((start + offset, piece) for offset, piece in splitter.chunk_indices(text[start:end]))
+        start = end
 
 
 def _under_headings(blocks: Iterable[_Block]) -> Iterator[_Section]:
@@ -187,7 +199,7 @@ def _read_word(path: Path) -> Iterator[_Section]:
     document = docx.Document(str(path))
     named = {style.style_id: _WORD_HEADING.fullmatch(style.name or "") for style in document.styles}
     levels = {style: int(match[1] or 0) + 1 for style, match in named.items() if match}
-    blocks, body = [], []
+    blocks, body = list[_Block](), list[str]()
     for block in _word_blocks(document.element.body, levels):
         if block.level:
             blocks += [_Block("\n\n".join(body)), block]

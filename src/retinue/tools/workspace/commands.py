@@ -12,7 +12,7 @@ from retinue.config.schema.files import Commands
 from retinue.errors import ToolError
 from retinue.tools.sandbox.jail import PYTHON, Grants, confinement
 from retinue.tools.threads import in_thread
-from retinue.tools.workspace.folder import GIT, Folder
+from retinue.tools.workspace.folder import Folder
 
 KEPT_BYTES = 10_000
 """Of the output's start, and as many of its end."""
@@ -99,12 +99,10 @@ class _Output:
 
 
 def _grants(folder: Folder, settings: Commands, may_write: bool) -> Grants:
-    root, paths = folder.root, [path for path, _ in folder.walk()]
-    hidden = [root / path for path in paths if folder.is_hidden(path)]
-    git = [root / path for path in paths if Path(path).name == GIT]
+    root = folder.root
+    hidden = [root / path for path in folder.hidden_paths()]
     programs = [path for path in map(Path, _FOR_PROGRAMS) if path.exists()]
-    # A mount would follow a link, which a command may have pointed anywhere.
-    read = [*(path for path in git if not path.is_symlink()), root]
+    read = [root, *([folder.git] if folder.git and not folder.git.is_symlink() else [])]
     read += [path for path in (*programs, *settings.read) if not path.is_relative_to(root)]
     return Grants(
         read=tuple(read),

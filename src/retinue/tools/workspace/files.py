@@ -106,7 +106,7 @@ def _paths(folder: Folder, path: str, glob: str) -> Iterator[str]:
         raise ToolError(f"There is no {path}.")
     if not (folder.root / start).is_dir():
         return iter([start])
-    paths = (each for each, is_ignored in folder.walk(start) if not (is_ignored or folder.is_hidden(each)))
+    paths = folder.walk(start)
     if not glob:
         return paths
     wanted = GitIgnoreSpec.from_lines([glob.removeprefix("./")]).match_file

@@ -24,6 +24,8 @@ class Folder:
 
     def __init__(self, root: Path, hide: Sequence[str]) -> None:
         self.root = root.resolve()
+        self.git = self.root / GIT if (self.root / GIT).exists() else None
+        """Looked up once, since a command could put a link to anywhere in the place of a missing one."""
         self._hidden = GitIgnoreSpec.from_lines(pattern.casefold() for pattern in hide)
 
     def locate(self, path: str) -> str:
@@ -69,11 +71,18 @@ class Folder:
             raise Refusal(f"{path} belongs to git, and cannot be changed.")
         return inside
 
-    def walk(self, start: str = "") -> Iterator[tuple[str, bool]]:
-        """Each path below `start`, and whether .gitignore names it. A folder's path ends in `/`.
+    def hidden_paths(self) -> Iterator[str]:
+        """All of them, whatever .gitignore says, since an agent can change that."""
+        folders = [""]
+        for folder in folders:
+            for path in (folder + name for name in self._names_in(folder)):
+                if self.is_hidden(path):
+                    yield path
+                elif path.endswith("/") and path != f"{GIT}/":
+                    folders.append(path)
 
-        Ignored, hidden and linked folders are not entered.
-        """
+    def walk(self, start: str = "") -> Iterator[str]:
+        """Each path below `start` that is neither hidden nor ignored by git. A folder's ends in `/`."""
         ignores: _Ignores = ()
         parts = start.split("/") if start else []
         for depth in range(len(parts)):
@@ -83,10 +92,11 @@ class Folder:
             # Whoever asks for an ignored folder by name wants to see what is in it.
             ignores = (() if _is_ignored(folder, above) else above) + self._ignores_in(folder)
             for name in self._names_in(folder):
-                is_ignored = name.rstrip("/") == GIT or _is_ignored(folder + name, ignores)
-                yield folder + name, is_ignored
-                if name.endswith("/") and not is_ignored and not self.is_hidden(folder + name):
-                    folders.append((folder + name, ignores))
+                path = folder + name
+                if not (name.rstrip("/") == GIT or _is_ignored(path, ignores) or self.is_hidden(path)):
+                    yield path
+                    if name.endswith("/"):
+                        folders.append((path, ignores))
 
     def _names_in(self, folder: str) -> list[str]:
         with suppress(OSError, ToolError), self._parent(folder) as (opened, _), os.scandir(opened) as entries:

@@ -8,7 +8,8 @@ import typer
 
 from retinue.cli import options
 from retinue.cli.shutdown import SaidLog, StopSignals
-from retinue.cli.terminal import say
+from retinue.cli.terminal import say, say_warning
+from retinue.config.extras import is_installed, missing_extras
 
 if TYPE_CHECKING:
     from retinue.serve.versions import Source
@@ -38,8 +39,18 @@ async def _serve(source: "Source", host: str, port: int) -> None:
         signals = StopSignals()
         config = options.warned(server.gateway.versions.current.runner.loaded).config
         say(f"Serving {config.name} at {server.address}{', through workers' if config.broker else ''}")
-        say("  chat: /v1   REST: /openapi.json   MCP: /mcp   A2A: /.well-known/agent-card.json", dim=True)
+        mcp, a2a = (
+            _path_if_installed("mcp", "/mcp"),
+            _path_if_installed("a2a", "/.well-known/agent-card.json"),
+        )
+        say(f"  chat: /v1   REST: /openapi.json   MCP: {mcp}   A2A: {a2a}", dim=True)
+        for lack in missing_extras(config).values():
+            say_warning(lack)
         await signals.next()
         grace = server.gateway.config.serve.grace_seconds
         say(f"Stopping. What is in flight has {grace:g} s; a second signal interrupts it at once.")
         await signals.allow(server.drain, grace)
+
+
+def _path_if_installed(extra: str, path: str) -> str:
+    return path if is_installed(extra) else f"off, until you pip install 'retinue[{extra}]'"

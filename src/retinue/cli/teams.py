@@ -26,6 +26,8 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to put the team.")] 
     files = write_starter(absolute(folder))
     for file in files:
         write(f"Wrote {shown(file)}")
+    for lack in missing_extras(load(files[0], None, None).config).values():
+        say_warning(f"{lack}\nOr name a model server under `llm` in {shown(files[0])}.")
     say(f'Try it: retinue run {shlex.quote(shown(files[0]))} "What will Ada Moreno pay for her repair?"')
 
 

@@ -11,7 +11,7 @@ def missing_extras(team: TeamConfig) -> dict[str, str]:
     return {
         extra: f"{purpose} needs the package '{package}'. Install it with: pip install 'retinue[{extra}]'"
         for purpose, extra, package in _needs(team)
-        if not _is_installed(package)
+        if not is_installed(package)
     }
 
 
@@ -33,6 +33,7 @@ def _needs(team: TeamConfig) -> Iterator[tuple[str, str, str]]:
         ),
         (embeds, "`discovery.embedding_model`", "search", "onnxruntime"),
         (names_a_model, "A document's `embedding_model`", "search", "onnxruntime"),
+        (team.documents, "`documents`", "documents", "semantic_text_splitter"),
         (team.mcp_servers, "`mcp_servers`", "mcp", "mcp"),
         (team.remote_agents, "`remote_agents`", "a2a", "a2a"),
         (team.database.url, "A PostgreSQL journal", "cluster", "psycopg"),
@@ -43,7 +44,7 @@ def _needs(team: TeamConfig) -> Iterator[tuple[str, str, str]]:
             yield purpose, extra, package
 
 
-def _is_installed(package: str) -> bool:
+def is_installed(package: str) -> bool:
     try:
         return find_spec(package) is not None
     except ModuleNotFoundError:  # for a parent package

@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 import numpy as np
-from semantic_text_splitter import TextSplitter
 
+from retinue.errors import needs_extra
 from retinue.models.embedder import Vectors
 from retinue.tools.documents.readers import Passage
 from retinue.tools.search.index import Embeds
 from retinue.tools.search.keywords import KeywordIndex, Scores
 from retinue.tools.search.text import MAX_QUERY_CHARACTERS, may_be_english, plain, spaced, terms
 from retinue.tools.search.vectors import VectorIndex
+
+with needs_extra("documents", "`documents`"):
+    from semantic_text_splitter import TextSplitter
 
 EXACT_UP_TO = 10_000
 SHORTLIST = 300

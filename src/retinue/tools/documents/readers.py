@@ -8,9 +8,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from semantic_text_splitter import TextSplitter
-
 from retinue.errors import InputError, needs_extra
+
+with needs_extra("documents", "`documents`"):
+    from semantic_text_splitter import TextSplitter
 
 MAX_FILE_BYTES = 200 * 2**20
 MAX_HEADING_CHARACTERS = 120
@@ -149,7 +150,8 @@ def _read_markdown(path: Path) -> Iterator[_Section]:
 
 
 def _read_html(path: Path) -> Iterator[_Section]:
-    from selectolax.lexbor import LexborHTMLParser
+    with needs_extra("documents", "Reading HTML"):
+        from selectolax.lexbor import LexborHTMLParser
 
     page = LexborHTMLParser(path.read_bytes(), encoding=True)
     if page.body is None:

@@ -1,7 +1,5 @@
 """The manual's examples run, and its links lead somewhere."""
 
-import ast
-import inspect
 import json
 import re
 import runpy
@@ -10,53 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from retinue.config.schema import LLM
-from retinue.models.connect import open_model
-from retinue.testing import call
 from tests.support import ROOT, retinue
+from tests.support.manual import agreeable, blocks, run_programs
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])
 
 
-def blocks(page, language):
-    return re.findall(
-        rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL
-    )
-
-
-def made_up(schema):
-    if "properties" in schema:
-        return {name: made_up(schema["properties"][name]) for name in schema.get("required", ())}
-    return {"integer": 2, "number": 2, "array": ["tea"], "boolean": True}.get(schema.get("type"), "tea")
-
-
-def agreeable(body):
-    """Calls the first tool on offer, once, and then answers."""
-    if body.get("tools"):
-        tool = body["tools"][0]["function"]
-        made = [
-            c["function"]["name"] for message in body["messages"] for c in message.get("tool_calls") or ()
-        ]
-        if tool["name"] not in made:
-            return call(tool["name"], **made_up(tool["parameters"]))
-    if shape := body.get("response_format"):
-        return json.dumps(made_up(shape["json_schema"]["schema"]))
-    return "Done."
-
-
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/swarm.md", "docs/workflows.md"])
 async def test_python_examples_run(page, model_server, monkeypatch):
-    model_server.otherwise = agreeable
-    monkeypatch.setattr(
-        "retinue.models.embedded.open_embedded", lambda llm: open_model(LLM(**model_server.llm))
-    )
-    monkeypatch.setenv("OPENAI_BASE_URL", model_server.url)
-    monkeypatch.setenv("OPENAI_API_KEY", "none")
-    namespace = {}
-    for block in blocks(ROOT / page, "python"):
-        outcome = eval(compile(block, page, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), namespace)
-        if inspect.isawaitable(outcome):
-            await outcome
+    await run_programs(ROOT / page, model_server, monkeypatch)
     assert model_server.requests
 
 

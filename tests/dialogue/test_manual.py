@@ -8,7 +8,7 @@ from retinue.dialogue import Message, Protocol
 from retinue.dialogue.drawing import mermaid
 from retinue.dialogue.table import load_table
 from tests.support import ROOT, retinue
-from tests.test_docs import blocks
+from tests.support.manual import blocks
 
 DOCS = ROOT / "docs"
 

@@ -178,6 +178,18 @@ class Team:
         """
         await self._service.feedback(run_id, good=good, note=note, expected=expected)
 
+    async def forget(
+        self, *, user: str | int | UUID | None = None, session: str | int | UUID | None = None
+    ) -> int:
+        """Erase what this team has stored of a user, or of one session. Returns how many runs went.
+
+        That is runs and their forks, feedback, memory, copies in experiments, and a user's sign-ins.
+        """
+        from retinue.forgetting import forget
+
+        user, session = as_name("user", user), as_name("session", session)
+        return await forget(self._service, user=user, session=session, team=self.name)
+
     async def runs(
         self,
         *,

@@ -49,7 +49,7 @@ COMMANDS = {
         "auth": ("auth:app", "Sign in to a server, or get a client's secret or a token."),
         "serve": ("serving:serve", "Serve a team over REST, chat completions, MCP and A2A."),
         "worker": ("cluster:worker", "Work on a team's queued runs."),
-        "database": ("database:app", "Copy, export and prune the journal."),
+        "database": ("database:app", "Copy, export or prune the journal, or erase a user from it."),
     },
 }
 

@@ -1,4 +1,4 @@
-"""`database copy`, `database export` and `database prune`."""
+"""`database copy`, `export`, `prune` and `forget`."""
 
 import asyncio
 import math
@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import aclosing, contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated, Any, BinaryIO
 
 import typer
 
@@ -21,6 +21,10 @@ from retinue.run import archive
 app = typer.Typer(no_args_is_help=True)
 
 _OLDER_THAN = typer.Option(min=0, metavar="DAYS", help="Only runs that stopped more than this long ago.")
+
+
+def _name(help: str) -> Any:
+    return typer.Option(metavar="NAME", parser=options.text, help=help)
 
 
 @app.command()
@@ -84,6 +88,29 @@ def prune(
 
     count = options.with_store(database, work)
     say(f"{'Would delete' if dry_run else 'Deleted'} {counted(count, 'run')}.")
+
+
+@app.command()
+def forget(
+    user: Annotated[str | None, _name("Erase all that is stored of this end user.")] = None,
+    session: Annotated[str | None, _name("Erase only this session.")] = None,
+    team: Annotated[str | None, _name("Only in this team. The default is every team.")] = None,
+    caller: Annotated[str | None, _name("Only this caller's user or session. The default is any.")] = None,
+    database: options.DatabaseOption = None,
+) -> None:
+    """Erase a user or a session for good: runs, forks, feedback, memory, sign-ins and copies in reports."""
+    from retinue import forgetting
+    from retinue.run.service import RunService
+
+    if user is None and session is None:
+        raise InputError("Say what to forget: --user NAME, --session NAME or both.")
+    within = {key: name for key, name in (("team", team), ("caller", caller)) if name is not None}
+    count = options.with_store(
+        database, lambda store: forgetting.forget(RunService(store), user=user, session=session, **within)
+    )
+    what = "session" if session else "user"
+    say(f"Erased {counted(count, 'run')}, and whatever else this journal held of that {what}.")
+    say("Exports, backups, saved reports and what models and tools were sent are out of its reach.", dim=True)
 
 
 def _days_ago(days: float) -> float:

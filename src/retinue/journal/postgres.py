@@ -254,6 +254,9 @@ class PostgresStore:
         )
         return len(rows)
 
+    async def scrub(self) -> None:
+        pass
+
     async def get(self, space: str, key: str) -> Any:
         query = "SELECT value FROM records WHERE space = %(space)s AND key = %(key)s"
         rows = await self.link.ask(query, space=space, key=key)

@@ -14,7 +14,7 @@ from pydantic_core import from_json, to_json
 from retinue.errors import RetinueError
 from retinue.journal.events import SEEN_BY_SESSION, Event, RunStarted, RunStopped, decode, encode
 from retinue.journal.owners import Owners
-from retinue.journal.sqlite_file import PLACES_PER_RUN, connect, lane_of
+from retinue.journal.sqlite_file import PLACES_PER_RUN, connect, lane_of, scrub
 from retinue.journal.sqlite_writer import Writer
 from retinue.journal.store import (
     Grouping,
@@ -299,6 +299,9 @@ class SQLiteStore:
         self._db.execute("DELETE FROM runs WHERE number = ?", [number])
         for table in ("session_entries", "session_locks") if row["session"] is not None else ():
             self._db.execute(f"DELETE FROM {table} WHERE lane = ? AND run = ?", (_lane(row), number))
+
+    async def scrub(self) -> None:
+        await asyncio.to_thread(scrub, self.path)
 
     async def get(self, space: str, key: str) -> Any:
         row = self._db.execute(

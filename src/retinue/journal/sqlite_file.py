@@ -3,13 +3,14 @@
 import hashlib
 import json
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-from retinue.errors import InputError
+from retinue.errors import InputError, RetinueError
 
 FORMAT_VERSION = 2
 APPLICATION_ID = 0x52544E55  # "RTNU"
@@ -19,6 +20,8 @@ BUSY_SECONDS = 30
 # number times PLACES_PER_RUN plus its `seq`, which keeps a run's events together with no index.
 PAGE_BYTES = 2048
 PLACES_PER_RUN = 2**32
+
+_SCRUBBING = threading.Lock()
 
 _FORMAT_1 = """
 CREATE TABLE runs (
@@ -102,6 +105,24 @@ def connect(path: Path) -> sqlite3.Connection:
     db.row_factory = sqlite3.Row
     db.create_function("mentions", -1, _mentions, deterministic=True)
     return db
+
+
+def scrub(path: Path) -> None:
+    """Write the file anew and empty its log, since deleted text lingers in both."""
+    try:
+        with _SCRUBBING, closing(connect(path)) as db:
+            db.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+            db.execute("VACUUM")
+            deadline = time.monotonic() + BUSY_SECONDS
+            db.execute("PRAGMA busy_timeout = 200")  # It keeps writers out while it waits for readers.
+            while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()["busy"]:
+                if time.monotonic() > deadline:
+                    raise sqlite3.OperationalError("another program keeps reading it")
+                time.sleep(0.05)
+    except sqlite3.Error as error:
+        raise RetinueError(
+            f"The data is deleted, but may linger in the file {path}: {error}. Mend that, and forget again."
+        ) from None
 
 
 def _mentions(text: str, *columns: str | None) -> bool:

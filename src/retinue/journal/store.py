@@ -122,6 +122,8 @@ class RunFilter:
     """A wait that stopped it has expired by this time."""
     is_trial: bool | None = None
     """An experiment made it."""
+    label: str | None = None
+    """It has a label of this name."""
 
 
 @dataclass(slots=True)
@@ -220,6 +222,9 @@ class Store(Protocol):
 
     async def remove(self, run_ids: Sequence[str], *, stopped_before: float) -> int:
         """Delete those of the runs that stopped before that time and are not at work again. Counts them."""
+
+    async def scrub(self) -> None:
+        """Take what has been deleted out of the store's own files. PostgreSQL leaves that to its server."""
 
     # Records hold all else that Retinue keeps, as JSON: team definitions, memory, approvals, reputation.
 

@@ -20,7 +20,7 @@ _ENDED = ("completed", "failed", "cancelled")
 async def export(store: Store, where: RunFilter, file: BinaryIO) -> int:
     """Write one line of JSON for each run, newest first. Says how many."""
     count = 0
-    async for page in _pages(store, where):
+    async for page in pages(store, where):
         await _write(store, page, file)
         count += len(page)
     return count
@@ -29,7 +29,7 @@ async def export(store: Store, where: RunFilter, file: BinaryIO) -> int:
 async def prune(store: Store, stopped_before: float, file: BinaryIO | None, *, dry_run: bool) -> int:
     """Delete the runs that ended before a time, each only once it is safely in `file`. Says how many."""
     count = 0
-    async for page in _pages(store, RunFilter(stopped_before=stopped_before)):
+    async for page in pages(store, RunFilter(stopped_before=stopped_before)):
         old = await _spent(store, page, stopped_before)
         if file:
             await _write(store, old, file)
@@ -62,7 +62,7 @@ def _ended_before(run: RunSummary, time: float) -> bool:
     return run.status in _ENDED and run.stopped_at is not None and run.stopped_at < time
 
 
-async def _pages(store: Store, where: RunFilter) -> AsyncIterator[list[RunSummary]]:
+async def pages(store: Store, where: RunFilter) -> AsyncIterator[list[RunSummary]]:
     while page := await store.runs(where, PAGE_SIZE):
         yield page
         where = replace(where, before=page[-1].number)

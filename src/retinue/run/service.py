@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from retinue.config.load import restore_team
 from retinue.config.schema import TeamConfig
 from retinue.errors import InputError, RetinueError
-from retinue.journal.events import CallWaiting, Event
+from retinue.journal.events import CallWaiting, Event, RunStopped
 from retinue.journal.store import (
     LeaseLost,
     RunFilter,
@@ -20,6 +20,7 @@ from retinue.journal.store import (
     RunSummary,
     Signal,
     Store,
+    UnknownRun,
     check_is_team_run,
 )
 from retinue.run.backends.local import POLL_SECONDS, LocalBackend, logger
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from retinue.run.backends.queue import QueueBackend
 
 CLAIM_ATTEMPTS = 20
+REMOVED_AT_ONCE = 500
 MAX_VERSIONS_KEPT = 100
 MAX_FEEDBACK_CHARACTERS = 100_000
 
@@ -233,6 +235,27 @@ class RunService:
         if job := self.local.jobs.get(run_id):
             job.drop()
         return summary.status == "cancelled"
+
+    async def abandon(self, run: RunSummary) -> None:
+        """Make sure that no more work is done for a run that is about to be removed."""
+        if run.kind == "run" and run.status not in FINISHED:
+            await self.cancel(run.run_id)
+        if job := self.local.jobs.get(run.run_id):
+            await job.ended.wait()
+
+    async def remove(self, run_ids: list[str]) -> None:
+        """Delete runs, whatever their status and whoever holds them."""
+        for start in range(0, len(run_ids), REMOVED_AT_ONCE):
+            some = run_ids[start : start + REMOVED_AT_ONCE]
+            if await self.store.remove(some, stopped_before=math.inf) == len(some):
+                continue
+            for run_id in some:
+                with suppress(UnknownRun):
+                    lease = await self.store.claim(run_id, force=True)
+                    seq = (await self.store.events(run_id))[-1].seq
+                    await self.store.append(lease, [RunStopped(seq=seq + 1, status="cancelled")])
+                    if not await self.store.remove([run_id], stopped_before=math.inf):
+                        raise RunHeld(run_id)
 
     async def feedback(self, run_id: str, *, good: bool, note: str = "", expected: Any = None) -> None:
         """Store a person's judgement of a run, in place of any before. `expected` is text or JSON."""

@@ -188,6 +188,19 @@ class Gateway:
         """A run that has finished stays as it is."""
         await asyncio.shield(self._in_own_task(self.service.cancel(run_id)))
 
+    async def forget(self, caller: Caller, session: str | None = None) -> int:
+        """Erase the caller's user, or one session of it."""
+        from retinue.forgetting import forget
+
+        caller.require(RUN_SCOPE)
+        check_name("session", session)
+
+        async def under_each_name() -> int:
+            keys = {"user": caller.user, "session": session, "caller": caller.name}
+            return sum([await forget(self.service, team=name, **keys) for name in list(self.versions.names)])
+
+        return await asyncio.shield(self._in_own_task(under_each_name()))
+
     def abandon(self, run_id: str) -> None:
         """Its caller has hung up, and nobody would read the answer."""
         if not self.is_closing:

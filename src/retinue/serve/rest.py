@@ -113,6 +113,19 @@ async def list_approvals(request: Request) -> Response:
     return reply(shapes.ApprovalPage(approvals=calls, next=after))
 
 
+async def forget_user(request: Request) -> Response:
+    """Erase one of your users for good: runs, forks, feedback, memory, sign-ins and copies in reports."""
+    gateway, caller = gateway_and_caller(request)
+    return reply(shapes.Erased(runs=await gateway.forget(caller.acting_for(request.path_params["user"]))))
+
+
+async def forget_session(request: Request) -> Response:
+    """Erase one of your sessions for good."""
+    gateway, caller = gateway_and_caller(request)
+    caller = caller.acting_for(query_as(shapes.Whose, request).user)
+    return reply(shapes.Erased(runs=await gateway.forget(caller, request.path_params["session"])))
+
+
 async def read_metrics(request: Request) -> Response:
     """Runs, latency, cost, tool errors, queue depth and the age of the oldest approval, for Prometheus."""
     from retinue.serve.metrics import metrics_text

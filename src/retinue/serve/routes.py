@@ -76,6 +76,8 @@ ENDPOINTS = [
         query=shapes.Paging,
         scope=APPROVE_SCOPE,
     ),
+    Endpoint("DELETE", "/v1/users/{user:path}", rest.forget_user, shapes.Erased),
+    Endpoint("DELETE", "/v1/sessions/{session:path}", rest.forget_session, shapes.Erased, query=shapes.Whose),
     Endpoint("GET", "/metrics", rest.read_metrics, scope=METRICS_SCOPE, media=("text/plain",)),
     Endpoint("GET", "/health", rest.health, shapes.Health, scope=None),
     Endpoint("GET", "/ready", rest.readiness, shapes.Readiness, scope=None),

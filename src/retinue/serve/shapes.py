@@ -103,6 +103,10 @@ class RunQuery(Paging):
     until: datetime | None = None
 
 
+class Whose(Shape):
+    user: str | None = None
+
+
 class Waiting(Shape):
     wait: bool = False
     """Answer when the run has stopped, and not at once."""
@@ -169,6 +173,10 @@ class Decision(Shape):
     run_id: str
     call: str
     approved: bool
+
+
+class Erased(Shape):
+    runs: int
 
 
 class Health(Shape):

@@ -1,6 +1,7 @@
 """Cuts a result that would crowd the model's window, and lets the agent read the rest."""
 
 import hashlib
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -50,13 +51,13 @@ class LongResults(Capability):
             ]
 
 
-async def forget_long_results(store: Store, run_id: str) -> None:
-    """Delete the whole texts of a run that is no longer in the journal."""
+async def forget_long_results(store: Store, run_id: str, *, if_gone: bool = True) -> None:
+    """Delete the whole texts of a run, by default only if it is no longer in the journal."""
     for name, stored in await store.scan(SPACE, _digest(run_id)):
-        try:
-            await store.summary(stored["run_id"])
-        except UnknownRun:
-            await store.delete(SPACE, name)
+        with suppress(UnknownRun):
+            if if_gone and await store.summary(stored["run_id"]):
+                continue
+        await store.delete(SPACE, name)
 
 
 async def _cut(run: Run, turn: Turn, result: CallEnded, text: str) -> str:

@@ -38,9 +38,7 @@ MAX_STEPS = 8
 SETTINGS = {"temperature": 0, "max_tokens": 200, "retries": 0, "timeout": 3000}
 ROUTER = "Pass each request to the right specialist."
 WRITER = "Writes and rewrites poems, adverts and speeches"
-SCAFFOLDING = re.compile(
-    r"</?tool_call>|</?think>|Result of \w+\(|\w\(\w+=|^\s*(Step|Result|User|Changes ordered):| -> \w+:", re.M
-)
+SCAFFOLDING = re.compile(r"</?tool_call>|</?think>|Result of \w+\(|\w\(\w+=|^\s*(>>>|User:|Needs:)", re.M)
 
 Row = dict[str, Any]
 

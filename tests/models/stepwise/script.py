@@ -1,6 +1,7 @@
 """A scripted llama.cpp, and the parts of a history."""
 
 import json
+import math
 import re
 
 from retinue.config.schema.llm import LLM
@@ -13,6 +14,11 @@ def tool(name, /, *, read_only=False, **parameters):
     return ToolSpec(
         name, "Works.", {"properties": properties, "required": [*properties]}, read_only=read_only
     )
+
+
+def odds(**chances):
+    top = [{"token": f" {token}", "logprob": math.log(chance)} for token, chance in chances.items()]
+    return Reply(logprobs=[{"top_logprobs": top}])
 
 
 def user(text):
@@ -48,7 +54,7 @@ class Script:
 
     async def continue_text(self, endpoint, prompt, settings):
         if prompt.endswith(" ->"):
-            return Reply(" reads" if prompt.rpartition("\n")[2].startswith("get_") else " changes")
+            return odds(reads=0.9) if prompt.rpartition("\n")[2].startswith("get_") else odds(changes=0.9)
         self.prompts.append(prompt)
         self.grammars.append(settings.get("grammar"))
         line = self.lines.pop(0)

@@ -34,6 +34,8 @@ def ids(grounded, spec):
         (step("search", '{"ticket_id": 7, "user_id": "ann", "age": 3}'), {7}, {"ann"}),
         (step("user_tickets", '[{"id": 7}, {"id": 8}]', userId="ann"), {7, 8}, None),
         (step("search", '{"tickets": [7], "user": {"id": 12}}'), {7}, {"12"}),
+        ([user("Any older than 100 days, or over $20?")], None, None),
+        ([user("Tickets T-1 and T-2")], None, None),
         (step("search", "Ann (U2) is away."), None, {"U2"}),
     ],
 )
@@ -62,6 +64,12 @@ def test_a_figure_must_be_shown_or_follow_from_those_shown(reply, made_up):
     assert seen.made_up_figure(reply) == made_up
 
 
+def test_a_reply_has_its_sums_corrected_and_its_inventions_cut_off():
+    seen = grounding(user("Prices?"), *step("quote", "68, 23, 6 and 5"))
+    reply = "It is 68+23-6-5 = 40. Ask for Maria."
+    assert seen.supported(reply, checks_names=True) == ("It is 68+23-6-5 = 80.", "Maria")
+
+
 def test_a_change_takes_no_amount_from_nowhere():
     seen = grounding(user("Pay 100 and 25"))
     assert [seen.made_up_argument(ASSIGN, {"sum": n}, changes=True) for n in (125, 990)] == [None, "990"]
@@ -86,4 +94,4 @@ VALUES = st.recursive(
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.dictionaries(st.sampled_from(["a", "user_id", "x-y"]), VALUES))
 def test_written_arguments_read_back(arguments):
-    assert read_arguments(written_arguments(arguments)) == arguments
+    assert read_arguments(f"({written_arguments(arguments)})") == arguments

@@ -24,17 +24,18 @@ def team_on(server, **settings):
 
 async def test_the_legal_moves_and_ids_become_schemas(model_server):
     answers = [
-        {"choice": "reads"},
-        {"step": "look", "then": "get_order"},
+        {"next_word": "reads"},
+        {"next_word": "tools"},
+        {"function": "get_order"},
         {"order_id": "O-2"},
-        {"step": "done", "then": "reply"},
+        {"function": "reply"},
         {"reply": "It holds a lamp."},
     ]
     model_server.script(*map(json.dumps, answers))
     assert (await team_on(model_server).run("What is in O-2, not O-1?")).output == "It holds a lamp."
     schemas = [body["response_format"]["json_schema"]["schema"] for body in model_server.requests]
-    assert schemas[2]["properties"] == {"order_id": {"enum": ["O-1", "O-2"]}}
-    assert 'look -> get_order: order_id="O-2"' in model_server.requests[-1]["messages"][0]["content"]
+    assert schemas[3]["properties"] == {"order_id": {"enum": ["O-1", "O-2"]}}
+    assert 'get_order(order_id="O-2")' in model_server.requests[-1]["messages"][0]["content"]
 
 
 async def test_a_server_that_ignores_the_schema_is_found_out(model_server):

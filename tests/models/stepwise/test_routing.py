@@ -1,19 +1,12 @@
-import math
-
 import pytest
 
-from retinue.models.base import Call, Reply, ToolSpec
+from retinue.models.base import Call, ToolSpec
 from retinue.models.stepwise.routing import Menu
-from tests.models.stepwise.script import step, user
+from tests.models.stepwise.script import odds, step, user
 
 
 def handoff(name, role="x", examples=()):
     return ToolSpec(f"transfer_to_{name}", role, {}, examples, is_handoff=True)
-
-
-def odds(**chances):
-    top = [{"token": f" {token}", "logprob": math.log(chance)} for token, chance in chances.items()]
-    return Reply(logprobs=[{"top_logprobs": top}])
 
 
 EDITOR, CODER = handoff("editor", "Improves text", ("Fix my letter",)), handoff("coder", "Writes code")

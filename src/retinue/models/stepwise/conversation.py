@@ -20,15 +20,16 @@ _CONTROL_TOKEN = re.compile(r"<\|+(\w+)\|+>")
 
 @dataclass
 class Reasoning:
-    """What the model worked out before a move. It is journaled with the reply, as its `vendor` field."""
+    """What was worked out before a move. It is journaled with the reply, as its `vendor` field."""
 
-    thought: str = ""
-    weighed: list[str] = field(default_factory=list)
-    """The tools with effects that the model was asked about."""
+    weighed: list[str] | None = None
+    """The tools with effects that the model was asked about, once it has been asked."""
     changes: dict[str, str] = field(default_factory=dict)
     """Those that the request asks for, each with its condition, or with an empty text."""
     checks: dict[str, list[str]] = field(default_factory=dict)
     """For each condition, the model's reason and its verdict: yes, no or unknown."""
+    hint: str = ""
+    """What the model was told before it chose, such as which ids are still missing."""
 
     @classmethod
     def of(cls, message: Message) -> "Reasoning":

@@ -8,12 +8,13 @@ from typing import Any
 
 from retinue.models.prompted.signatures import MAX_DEPTH, Schema, alternatives
 
-MAX_THOUGHT_WORDS = 14
+MAX_REASON_WORDS = 14
 MAX_LISTED_INTEGERS = 32
 
 _COMMON = rf"""
-thought ::= (" " [^ \n>-] [^ \n]{{0,40}}){{1,{MAX_THOUGHT_WORDS}}}
-string ::= "\"" ([^"\\\x00-\x1f] | "\\" (["\\/nt] | "u" [0-9a-fA-F]{{4}}))* "\""
+reason ::= (" " ([^ \n-] | "-" [0-9]) [^ \n]{{0,40}}){{1,{MAX_REASON_WORDS}}}
+character ::= [^"\\\x00-\x1f] | "\\" (["\\/nt] | "u" [0-9a-fA-F]{{4}})
+string ::= "\"" character* "\""
 integer ::= "-"? ("0" | [1-9] [0-9]{{0,17}})
 number ::= integer ("." [0-9]{{1,17}})? ([eE] [-+]? [0-9]{{1,2}})?
 boolean ::= "true" | "false"
@@ -28,13 +29,17 @@ _NUMBER = r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 _ARITHMETIC = re.compile(rf"{_NUMBER}(?: ?[-+*/] ?{_NUMBER})+")
 
 LINE = r'root ::= " " [^ \n] [^\n]* "\n"'
-TEXT = r'root ::= " " [^ \n] [^\n]* ("\n"+ [ 0-9*-] [^\n]*)* "\n"+ [U#S]'
-"""Indented lines and items of a list go on. The first letter of the transcript's next line ends it."""
+TEXT = f'root ::= character* "\\")\\n"{_COMMON}'
+"""The rest of a string that is a call's only argument."""
 
 
-def choice_grammar(options: Sequence[str], *, reasoned: bool, end: str) -> str:
-    lead = 'thought " ->" ' if reasoned else ""
-    return f'root ::= {lead}" " {_one_of(options)} {_literal(end)}{_COMMON}'
+def name_grammar(names: Sequence[str]) -> str:
+    """Whatever may follow the bracket, since a model writes it in one token with the first key."""
+    return f'root ::= " " {_one_of(names)} "(" .*'
+
+
+def verdict_grammar(verdicts: Sequence[str]) -> str:
+    return f'root ::= reason " -> " {_one_of(verdicts)} "\\n"{_COMMON}'
 
 
 def subset_grammar(options: Sequence[str], none: str) -> str:
@@ -49,26 +54,32 @@ def arguments_grammar(parameters: Schema) -> tuple[str, str]:
         (key for key in parameters.get("properties", {}) if key in parameters.get("required", ())), ""
     )
     if not first:
-        return "", f'root ::= (" " {members})? "\\n"{_COMMON}'
+        return "", f'root ::= "(" {members}? ")\\n"{_COMMON}'
     rest = members.removeprefix(f"({_literal(first + '=')}")
-    return f" {first}", f'root ::= ("="{rest} "\\n"{_COMMON}'
+    return f"({first}", f'root ::= ("="{rest} ")\\n"{_COMMON}'
 
 
 def read_arguments(written: str) -> dict[str, Any]:
-    """Reads `key=value, …`, where a value is JSON or arithmetic. Raises ValueError for anything else."""
-    arguments, rest = {}, written.strip()
+    """Reads `(key=value, …)`, where a value is JSON or arithmetic. Raises ValueError for anything else."""
+    arguments, rest = {}, written.strip().removeprefix("(").removesuffix(")")
     while rest:
         key, _, rest = rest.partition("=")
         if arithmetic := _ARITHMETIC.match(rest):
-            arguments[key], end = _worked_out(arithmetic[0]), arithmetic.end()
+            arguments[key], end = worked_out(arithmetic[0]), arithmetic.end()
         else:
             arguments[key], end = json.JSONDecoder().raw_decode(rest)
         rest = rest[end:].removeprefix(", ")
     return arguments
 
 
-def _worked_out(arithmetic: str) -> float:
-    """In fractions, so that 0.1+0.2 is 0.3."""
+def read_text(written: str) -> str:
+    """Reads what `TEXT` allows, or as much of it as was written."""
+    characters = re.match(r'(?:[^"\\]|\\[^u]|\\u\w{4})*', written)
+    return str(json.loads(f'"{characters[0] if characters else ""}"', strict=False))
+
+
+def worked_out(arithmetic: str) -> float:
+    """The value of a sum of products. It is worked out in fractions, so that 0.1+0.2 is 0.3."""
     terms: list[Fraction] = []
     for operator, digits in re.findall(rf"([-+*/]) ?({_NUMBER})", f"+{arithmetic}"):
         number = Fraction(digits)

@@ -11,6 +11,7 @@ from typing import Any
 
 from retinue.models.base import ToolSpec
 from retinue.models.stepwise.conversation import Conversation, Step
+from retinue.models.stepwise.grammar import worked_out
 
 MAX_IDS = 200
 """For one parameter. The latest are kept."""
@@ -25,8 +26,15 @@ _QUOTED = re.compile(r"""(?<!\w)["'`]([^\s"'`]+)["'`](?!\w)""")
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?")
 _DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:T[\d:.]+Z?)?|\b\d\d?:\d\d\b")
 _CODE = re.compile(r"\b[A-Z]+-?\d[\w-]*|\b[\w.+-]+@[\w-]+\.[\w.-]*\w")
+_FLAT = re.compile(r"[^{}]*(?:\{[^{}]*\}[^{}]*)*")
+_AMOUNT = re.compile(r"amount|price|cost|total|fee", re.IGNORECASE)
+_EQUATION = re.compile(r"((\d+(?:\.\d+)?(?: ?[-+*/] ?\d+(?:\.\d+)?)+) ?= ?)\d+(?:\.\d+)?")
+_QUANTITY = re.compile(r"(\b(than|over|under|above|below|least|most) |[$£€])\d[\d,.]*|\d[\d,.]* ?%")
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}")
-_LARGE_IN_WORDS = re.compile(r"hundred|thousand|illion|\d[km]\b|ty\b|hours?\b", re.IGNORECASE)
+_LARGE_IN_WORDS = re.compile(
+    r"hundred|thousand|illion|\d[km]\b|ty\b|teen\b|\b(three|four|five|six|seven|eight|nine|ten|eleven|twelve)\b|hours?\b",
+    re.IGNORECASE,
+)
 _MONTHS = {f"{date(2000, month, 1):%B}" for month in range(1, 13)}
 
 
@@ -41,7 +49,13 @@ class Grounding:
         self._facts = "\n".join([*self._said, *answers, *results])
         accepted = [json.dumps(step.arguments, ensure_ascii=False) for step in conversation.steps]
         self._shown = "\n".join([self._facts, *accepted, f"{today:%A} {today}"])
-        self._ids = list(self._find_ids())
+        self._ids = _by_family(list(self._find_ids()))
+
+    def labelled(self, step: Step) -> Step:
+        """The step, with a bare `id` in its result named as the parameters that take it are."""
+        if len(subject := self._subject(step)) != 1 or not _FLAT.fullmatch(step.result):
+            return step
+        return replace(step, result=step.result.replace('"id":', f'"{subject.pop()}_id":'))
 
     def narrowed(self, tool: ToolSpec) -> ToolSpec | None:
         """The tool with each id limited to those shown, or None while one that it needs is unknown."""
@@ -62,22 +76,52 @@ class Grounding:
                 del properties[name]
         return replace(tool, parameters=tool.parameters | {"properties": properties}) if properties else tool
 
+    def missing_ids(self, tool: ToolSpec) -> list[str]:
+        properties, required = tool.parameters.get("properties", {}), tool.parameters.get("required", ())
+        wanted = ((name, kind) for name, kind in _id_parameters(tool).items() if name in required)
+        return [name for name, kind in wanted if not self._values(kind, properties[name])]
+
     def made_up_argument(self, tool: ToolSpec, arguments: dict[str, Any], *, changes: bool) -> str | None:
         """A code or address that nothing has shown or, in a call with effects, such an amount."""
         known = f"{self._shown} {tool.description} {tool.parameters}"
-        for value in arguments.values():
+        for key, value in arguments.items():
             if isinstance(value, str) and _CODE.fullmatch(value) and _bare(value) not in _bare(known):
                 if changes or "@" in value or "-" in value or len(value) > 4:  # Not H2O, or Q3 for a quarter.
                     return value
             elif (
                 changes
                 and isinstance(value, int | float)
-                and value > LARGEST_UNCHECKED_ARGUMENT
+                and (value > LARGEST_UNCHECKED_ARGUMENT or _AMOUNT.search(key))
                 and not _LARGE_IN_WORDS.search(self._conversation.current.request)
                 and round(value, 2) not in self._figures() | set(_numbers(known))
             ):
                 return f"{value:g}"
         return None
+
+    def is_needless_lookup(self, arguments: dict[str, Any], others: Iterable[ToolSpec]) -> bool:
+        """Whether another tool has an id to go on, while this call takes it, or an invention, as a name."""
+        ids = [
+            value
+            for tool in others
+            for key, schema in tool.parameters.get("properties", {}).items()
+            if _ID_WORDS & set(_words(key)) and isinstance(schema, dict)
+            for value in schema.get("enum", ())
+        ]
+        shown = self._shown.lower()
+        names = (str(value) for key, value in arguments.items() if _words(key)[-1:] == ["name"])
+        return bool(ids) and any(
+            (name in ids and _CODE.fullmatch(name)) or not any(word in shown for word in name.lower().split())
+            for name in names
+        )
+
+    def supported(self, reply: str, *, checks_names: bool) -> tuple[str, str | None]:
+        """The reply up to the first sentence that holds something made up, and that thing."""
+        reply = _EQUATION.sub(lambda found: f"{found[1]}{_total(found[2])}", reply)
+        for sentence in re.finditer(r".+?(?:[.!?](?=\s+[A-Z])|\Z)", reply, re.DOTALL):
+            name = self._made_up_name(sentence[0]) if checks_names else None
+            if made_up := self.made_up_figure(_EQUATION.sub(r"\2", sentence[0])) or name:
+                return reply[: sentence.start()], made_up
+        return reply, None
 
     def made_up_figure(self, reply: str) -> str | None:
         """A code or number in the reply that was neither shown nor follows from what was."""
@@ -90,7 +134,7 @@ class Grounding:
         claims = _numbers(re.sub(r"^\s*\d+[.)] ", "", _CODE.sub(" ", reply), flags=re.MULTILINE))
         return next((f"{number:g}" for number in claims if round(number, 2) not in shown), None)
 
-    def made_up_name(self, reply: str) -> str | None:
+    def _made_up_name(self, reply: str) -> str | None:
         shown = self._shown.lower()
         return next((n for n in _NAME.findall(reply) if n.lower() not in shown and n not in _MONTHS), None)
 
@@ -116,12 +160,18 @@ class Grounding:
         for text in self._said:
             yield from self._ids_in_text(text)
         for step in self._conversation.steps:
-            subject = set(_words(step.tool)) & self._kinds
-            given = {word for key in step.arguments for word in _words(key)}
-            subject = subject - given or subject
-            if _TOKEN.fullmatch(step.result) and subject - given:  # A lookup that returns a bare id.
+            for key, value in () if step.failed else step.arguments.items():
+                if isinstance(value, str) and _CODE.fullmatch(value) and _ID_WORDS & set(_words(key)):
+                    yield value, set(_words(key)) & self._kinds
+            subject = self._subject(step)
+            if _TOKEN.fullmatch(step.result) and subject - _given(step):  # A lookup that returns a bare id.
                 yield step.result, subject
             yield from self._ids_in_value(_parsed(step.result), [], subject)
+
+    def _subject(self, step: Step) -> set[str]:
+        """What a tool returns, going by its name: member_loans(member_id) returns loans."""
+        named = set(_words(step.tool)) & self._kinds
+        return named - _given(step) or named
 
     def _ids_in_value(self, value: Any, key: list[str], subject: set[str]) -> Iterator[tuple[str, set[str]]]:
         named = set(key) & self._kinds
@@ -145,7 +195,7 @@ class Grounding:
 
     def _ids_in_text(self, text: str) -> Iterator[tuple[str, set[str]]]:
         yield from ((quoted, set()) for quoted in _QUOTED.findall(text))
-        text = _DATE_OR_TIME.sub(" ", text)
+        text = _QUANTITY.sub(".", _DATE_OR_TIME.sub(".", text))
         for previous, found in pairwise([None, *_TOKEN.finditer(text)]):
             assert found
             is_adjacent = previous and not text[previous.end() : found.start()].strip(" :#")
@@ -155,6 +205,28 @@ class Grounding:
             is_label = before.lower() in _ID_WORDS or (named and _is_label(token, before))
             if (is_code or is_label) and not re.fullmatch(r"\d+\.\d+", token):
                 yield token, named
+
+
+def _by_family(ids: list[tuple[str, set[str]]]) -> list[tuple[str, set[str]]]:
+    """Codes that start with the same letters, as O-17 and O-52 do, are of the same kinds."""
+    families: dict[str, set[str]] = {}
+    shared = []
+    for text, kinds in ids:
+        letters = re.match(r"[A-Z]+(?=-?\d+$)", text)
+        family = families.setdefault(letters[0], set()) if letters else set()
+        family |= kinds
+        shared.append((text, family))
+    return shared
+
+
+def _total(arithmetic: str) -> str:
+    with suppress(ValueError):
+        return f"{round(worked_out(arithmetic), 4)}"
+    return "?"
+
+
+def _given(step: Step) -> set[str]:
+    return {word for key in step.arguments for word in _words(key)}
 
 
 def _is_label(token: str, noun: str) -> bool:

@@ -9,33 +9,41 @@ A call or reply that holds something made up is dropped, and the model chooses a
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from datetime import date
 
 from retinue.models.base import Call, Reply, Request, ToolSpec
 from retinue.models.prompted.model import legal_tools, must_call
 from retinue.models.stepwise import transcript
-from retinue.models.stepwise.conversation import VENDOR_KEY, Conversation, Reasoning, paragraphs
+from retinue.models.stepwise.conversation import VENDOR_KEY, Conversation, Exchange, Reasoning, paragraphs
 from retinue.models.stepwise.grounding import Grounding, is_final
+from retinue.models.stepwise.phrasing import asks_about_own_data, has_condition, orders_in, unanswered
 from retinue.models.stepwise.questions import PromptCache, Questions, UnderGrammar, UnderSchema
 from retinue.models.stepwise.routing import Router
 from retinue.models.stepwise.similarity import nearest
-from retinue.models.stepwise.transcript import CHANGES, COMPOSE, DECLINE, DECLINING, NONE, READS, REPLY
+from retinue.models.stepwise.transcript import (
+    CHANGES,
+    DECLINE,
+    DECLINING,
+    NEEDS,
+    NONE,
+    READS,
+    REPLY,
+    TO_CHANGE,
+)
 from retinue.models.wire import WireModel
 from retinue.models.wire.llama_cpp import template_abilities
 from retinue.models.wrapper import Wrapper
 
 MAX_TOOLS_SHOWN = 12
 MAX_FAILED_CALLS = 3
+MAX_DRAFTS = 2
+LEANING = 1
+"""Log-odds for "change" over "read". A request that orders a look and then a change starts as a read."""
 MAX_KINDS_KEPT = 4096
 
 GIVING_UP = f"{DECLINING} find that out with my tools."
-_CONDITIONAL = re.compile(
-    r"\b(if|unless|provided|providing|otherwise|assuming|(as|so) long as|in case|only when)\b"
-    r"|(^|[.,;] )should\b",
-    re.IGNORECASE,
-)
 
 
 class Stepwise(Wrapper):
@@ -69,7 +77,7 @@ class Stepwise(Wrapper):
             return Reply(calls=[call], vendor=turn.reasoning)
         if target := await self._router.choose(ask, conversation, handoffs, required=required):
             return Reply(calls=[Call(target.name)])
-        if turn is None or turn.ending == COMPOSE or ask.request.output_schema:
+        if turn is None or turn.reply is None:
             return await _compose(ask, conversation)
         if ask.request.on_text:
             ask.request.on_text(turn.reply.text)
@@ -90,7 +98,7 @@ class Stepwise(Wrapper):
             return READS
         line = transcript.tool_line(tool)
         if not (kind := self._kinds.get(line)):
-            kind = await ask.choose(listed + line, [READS, CHANGES])
+            kind = READS if await ask.is_likelier(listed + line, READS, CHANGES) else CHANGES
             if len(self._kinds) >= MAX_KINDS_KEPT:
                 self._kinds.clear()
             self._kinds[line] = kind
@@ -106,44 +114,57 @@ class _Turn:
         today = date.today()
         self._ask, self._tools, self._current = ask, tools, conversation.current
         self._changing = [tool.name for tool in tools if kinds[tool.name] == CHANGES]
-        self._head = transcript.with_conversation(transcript.with_tools(tools, kinds), conversation, today)
+        self._conversation, self._today, self._listed = (
+            conversation,
+            today,
+            transcript.with_tools(tools, kinds),
+        )
         self._grounding = Grounding(conversation, tools, today)
+        for exchange in conversation.exchanges:
+            exchange.steps = [self._grounding.labelled(step) for step in exchange.steps]
+        self._head = self._head_for(self._current.request)
         self._has_results = bool(conversation.steps)
         self._verdicts: dict[str, str] = {}
-        self.ending = DECLINE
-        self.reply = Reply(GIVING_UP)
+        self.reply: Reply | None = None
 
     @property
     def reasoning(self) -> dict[str, object]:
         return {VENDOR_KEY: asdict(self._current.reasoning)}
 
     async def next_call(self, *, required: bool) -> Call | None:
-        """None where the agent answers instead, which leaves `ending` and `reply` set."""
+        """None where the agent answers instead: with `reply`, or freely if that is None too."""
         if required:
             return await self._required_call()
-        await self._plan()
+        if not await self._plan():
+            return None
         await self._check_conditions()
-        tools, endings = self._legal_tools(), self._legal_endings()
+        tools = self._legal_tools()
         # A tool may have an ending's name.
-        moves = {f"{ending}_" if ending in tools else ending: ending for ending in endings}
-        doubt, doubted_reply = "", False
-        while True:
-            prompt, move = await self._choose([*tools, *moves], doubt)
+        endings = {f"{ending}_" if ending in tools else ending: ending for ending in self._legal_endings()}
+        self._current.reasoning.hint = self._missing_ids()
+        drafts = 0
+        while drafts < MAX_DRAFTS:
+            prompt, move = await self._choose([*tools, *endings])
             if move in tools:
-                call, doubt = await self._call(prompt, tools.pop(move))
-                if call:
+                tool = tools.pop(move)
+                call = Call(move, await self._arguments(prompt, tool))
+                if self._is_sound(call, tool, tools.values()):
                     return call
-                continue
-            self.ending = moves[move]
-            if self.ending == COMPOSE or self._ask.request.output_schema:
+            elif self._ask.request.output_schema:
                 return None
-            if not (doubt := await self._write_reply(prompt, is_second=doubted_reply)):
+            elif reply := await self._draft(prompt, endings[move], is_first=not drafts):
+                self.reply = reply
                 return None
-            if self.ending == DECLINE or (doubted_reply and not tools):
-                return None
-            if doubted_reply:
-                del moves[move]
-            doubted_reply = True
+            else:
+                drafts += 1
+        self.reply = Reply(GIVING_UP)
+        return None
+
+    def _missing_ids(self) -> str:
+        made = {step.tool for step in self._current.steps if not step.failed}
+        waiting = (tool for tool in self._tools if tool.name in self._current.reasoning.changes.keys() - made)
+        missing = dict.fromkeys(name for tool in waiting for name in self._grounding.missing_ids(tool))
+        return f"missing: {', '.join(missing)}" if missing else ""
 
     async def _required_call(self) -> Call:
         """The team file has ordered a call, so the request need not."""
@@ -153,21 +174,36 @@ class _Turn:
         prompt, name = await self._choose(list(legal))
         return Call(name, await self._arguments(prompt, legal[name]))
 
-    async def _plan(self) -> None:
-        """Asked with no result in sight, so that nothing that a tool returns can order a change."""
-        current = self._current
+    async def _plan(self) -> bool:
+        """Whether the request needs tools. No result is in sight, so none can order a change."""
+        current, ask = self._current, self._ask
         latest = current.steps[-1].reasoning if current.steps else Reasoning()
-        current.reasoning = Reasoning(weighed=self._changing)
-        if not self._changing:
-            return
+        reasoning = current.reasoning = Reasoning(weighed=self._changing)
         if latest.weighed == self._changing:
-            current.reasoning.changes = latest.changes
-            return
-        ordered = await self._ask.subset(f"{self._head}Changes ordered:", self._changing)
-        changes = current.reasoning.changes = dict.fromkeys(ordered, "")
-        for name in ordered if _CONDITIONAL.search(current.request) else ():
-            condition = await self._ask.line(f"{self._head}{transcript.plan(changes)}Condition for {name}:")
-            changes[name] = "" if condition.lower().startswith(NONE) else condition.rstrip(".?")
+            reasoning.changes = latest.changes
+            return True
+        if not asks_about_own_data(current.request) and await ask.is_likelier(
+            self._head + NEEDS, "no", "tools"
+        ):
+            return False
+        ordered = await self._ordered_changes()
+        reasoning.changes = dict.fromkeys(ordered, "")
+        for name in ordered if has_condition(current.request) else ():
+            condition = await ask.line(f"{self._head}{transcript.plan(reasoning)}Condition for {name}:")
+            reasoning.changes[name] = "" if condition.lower().startswith(NONE) else condition.rstrip(".?")
+        return True
+
+    async def _ordered_changes(self) -> list[str]:
+        if not self._changing or not (orders := orders_in(self._current.request)):
+            return []
+        prompt = self._head_for(orders) + NEEDS
+        if not await self._ask.is_likelier(f"{prompt} tools to", "change", "read", LEANING):
+            return []
+        return await self._ask.subset(f"{prompt} {TO_CHANGE}\nChanges:", self._changing)
+
+    def _head_for(self, request: str) -> str:
+        conversation = replace(self._conversation, current=Exchange(request))
+        return transcript.with_conversation(self._listed, conversation, self._today)
 
     async def _check_conditions(self) -> None:
         current = self._current
@@ -178,7 +214,7 @@ class _Turn:
         if self._has_results or len(self._changing) == len(self._tools):
             for condition in filter(None, dict.fromkeys(reasoning.changes.values())):
                 prompt = self._head + transcript.work(current) + transcript.check_question(condition)
-                reasoning.checks[condition] = [*await self._ask.reason_and_choose(prompt, _VERDICTS, "\n")]
+                reasoning.checks[condition] = await self._ask.verdict(prompt, _VERDICTS)
         self._verdicts = {condition: verdict for condition, (_, verdict) in reasoning.checks.items()}
 
     def _earlier_verdicts(self) -> dict[str, str]:
@@ -200,38 +236,30 @@ class _Turn:
         return {tool.name: tool for tool in map(self._grounding.narrowed, fresh) if tool}
 
     def _legal_endings(self) -> list[str]:
-        """While an ordered change is still to be made, the only way to end is to admit that."""
-        changed = any(step.tool in self._changing and not step.failed for step in self._current.steps)
+        """While an ordered change is still to be made, or all calls have failed, it can only admit that."""
+        steps = self._current.steps
+        if steps and all(step.failed for step in steps):
+            return [DECLINE]
+        changed = any(step.tool in self._changing and not step.failed for step in steps)
         verdicts = {self._verdict(tool) for tool in self._changing}
         if not changed and verdicts & {"yes", "unknown"}:
             return [DECLINE]
-        return [REPLY, COMPOSE, DECLINE]
+        return [REPLY, DECLINE]
 
-    async def _choose(self, moves: Sequence[str], doubt: str = "") -> tuple[str, str]:
-        """The move, and the transcript up to where its arguments or words go."""
-        prompt = f"{self._head}{transcript.work(self._current)}Step:{doubt and f' {doubt},'}"
-        if len(moves) == 1:
-            thought, move = "next", moves[0]
-        else:
-            thought, move = await self._ask.reason_and_choose(prompt, moves, ":")
-        self._current.reasoning.thought = f"{doubt}, {thought}" if doubt else thought
-        return f"{prompt} {thought} -> {move}:", move
+    async def _choose(self, moves: Sequence[str]) -> tuple[str, str]:
+        """The transcript up to where the move's arguments go, and the move."""
+        prompt = f"{self._head}{transcript.work(self._current)}{transcript.PROMPT}"
+        move = await self._ask.move(prompt, moves) if len(moves) > 1 else moves[0]
+        return f"{prompt} {move}", move
 
-    async def _call(self, prompt: str, tool: ToolSpec) -> tuple[Call | None, str]:
-        """The call, or else what is wrong with it."""
-        call = Call(tool.name, await self._arguments(prompt, tool))
-        if self._was_made(call):
-            return None, f"already tried {tool.name}"
-        if any(
-            isinstance(value, str) and transcript.SCAFFOLDING.search(value)
-            for value in call.arguments.values()
-        ):
-            return None, f"cannot use {tool.name}"
-        if value := self._grounding.made_up_argument(
-            tool, call.arguments, changes=tool.name in self._changing
-        ):
-            return None, f"{value} is only a guess"
-        return call, ""
+    def _is_sound(self, call: Call, tool: ToolSpec, others: Iterable[ToolSpec]) -> bool:
+        texts = (value for value in call.arguments.values() if isinstance(value, str))
+        if self._was_made(call) or any(map(transcript.SCAFFOLDING.search, texts)):
+            return False
+        changes = tool.name in self._changing
+        if made_up := self._grounding.made_up_argument(tool, call.arguments, changes=changes):
+            self._current.reasoning.hint = f"{made_up} would be a guess"
+        return not made_up and (changes or not self._grounding.is_needless_lookup(call.arguments, others))
 
     async def _arguments(self, prompt: str, tool: ToolSpec) -> dict[str, object]:
         properties, required = tool.parameters.get("properties", {}), tool.parameters.get("required", ())
@@ -251,19 +279,27 @@ class _Turn:
                 return True
         return False
 
-    async def _write_reply(self, prompt: str, *, is_second: bool) -> str:
-        """Sets `reply`, or else says what is wrong with what the model wrote."""
-        start = f"{DECLINING} " if self.ending == DECLINE else ""
-        reply = await self._ask.text(f"{prompt} {start}".rstrip())
+    async def _draft(self, prompt: str, ending: str, *, is_first: bool) -> Reply | None:
+        """The reply, unless it holds something made up."""
+        start = f"{DECLINING} " if ending == DECLINE else ""
+        reply = await self._ask.text(f'{prompt}("{start}'.rstrip())
         text = transcript.SCAFFOLDING.split(reply.text)[0].strip()
-        if not text:
-            return "nothing was said"
         # A new name may be general knowledge, so the model may insist on it.
-        name = None if is_second else self._grounding.made_up_name(text)
-        if made_up := self._grounding.made_up_figure(text) or name:
-            return f"no result shows {made_up}"
-        self.reply = replace(reply, text=start + text.removeprefix(start))
-        return ""
+        text, made_up = self._grounding.supported(text, checks_names=is_first)
+        if not text:
+            self._current.reasoning.hint = f"no result shows {made_up}" if made_up else "say something"
+            return None
+        if is_first and ending == REPLY and (wanted := unanswered(self._current.request, self._found(text))):
+            self._current.reasoning.hint = f"missing: the {wanted}"
+            return None
+        return replace(reply, text=text if text.startswith(start) else start + text)
+
+    def _found(self, reply: str) -> str:
+        steps = self._conversation.steps
+        used = (
+            f"{t.name} {t.description}" for t in self._tools if any(step.tool == t.name for step in steps)
+        )
+        return paragraphs(reply, *used, *(step.result for step in steps))
 
 
 _VERDICTS = ("yes", "no", "unknown")

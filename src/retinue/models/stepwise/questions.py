@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from retinue.errors import ModelError
 from retinue.models.base import Message, Reply, Request, ToolSpec
-from retinue.models.failures import BadCall, BrokenReply
+from retinue.models.failures import BadCall
 from retinue.models.stepwise import grammar
 from retinue.models.stepwise.transcript import NONE
 from retinue.models.wire import WireModel
@@ -32,11 +32,12 @@ class Questions(ABC):
         self._llm = wire.endpoint.llm
 
     @abstractmethod
-    async def choose(self, prompt: str, options: Sequence[str]) -> str: ...
+    async def move(self, prompt: str, names: Sequence[str]) -> str:
+        """The name of the function to call."""
 
     @abstractmethod
-    async def reason_and_choose(self, prompt: str, options: Sequence[str], end: str) -> tuple[str, str]:
-        """A few words of thought, and then one of the options. `end` follows it in the transcript."""
+    async def verdict(self, prompt: str, verdicts: Sequence[str]) -> list[str]:
+        """A few words of reason, and then one of the verdicts."""
 
     @abstractmethod
     async def subset(self, prompt: str, options: Sequence[str]) -> list[str]: ...
@@ -46,15 +47,19 @@ class Questions(ABC):
 
     @abstractmethod
     async def text(self, prompt: str) -> Reply:
-        """Words for the user, which may take several lines."""
+        """The rest of a string, which holds words for the user."""
 
     @abstractmethod
     async def arguments(self, prompt: str, tool: ToolSpec) -> dict[str, Any]: ...
 
+    @abstractmethod
     async def log_chances(self, prompt: str, words: Sequence[str]) -> list[float]:
-        """How likely each word is to come next. Where the server does not tell, its choice is certain."""
-        chosen = await self.choose(prompt, words)
-        return [0.0 if word == chosen else math.log(_NEVER) for word in words]
+        """How likely each word is to come next."""
+
+    async def is_likelier(self, prompt: str, word: str, other: str, leaning: float = 0) -> bool:
+        """Whether `word` is likelier than `other` to come next, once its log-odds are raised by `leaning`."""
+        ours, theirs = await self.log_chances(prompt, [word, other])
+        return ours + leaning > theirs
 
     async def chat(self, messages: list[Message], **changes: Any) -> Reply:
         """An ordinary request, with no tools."""
@@ -79,15 +84,14 @@ class Questions(ABC):
 class UnderGrammar(Questions):
     """For llama.cpp, which continues plain text under a grammar and gives the odds of the next token."""
 
-    async def choose(self, prompt: str, options: Sequence[str]) -> str:
-        return await self._line(prompt, grammar.choice_grammar(options, reasoned=False, end="\n"))
+    async def move(self, prompt: str, names: Sequence[str]) -> str:
+        if (name := await self._line(prompt, grammar.name_grammar(names), "(")) not in names:
+            raise BadCall(f"{self._wire.endpoint.label} was not held to its grammar: it wrote {name!r}.")
+        return name
 
-    async def reason_and_choose(self, prompt: str, options: Sequence[str], end: str) -> tuple[str, str]:
-        written = await self._line(prompt, grammar.choice_grammar(options, reasoned=True, end=end))
-        thought, _, choice = written.removesuffix(end).rpartition(" -> ")
-        if choice not in options:
-            raise BrokenReply(f"{self._wire.endpoint.label} made no choice in {MAX_LINE_TOKENS} tokens.")
-        return thought, choice
+    async def verdict(self, prompt: str, verdicts: Sequence[str]) -> list[str]:
+        reason, _, verdict = (await self._line(prompt, grammar.verdict_grammar(verdicts))).rpartition(" -> ")
+        return [reason, verdict if verdict in verdicts else verdicts[-1]]
 
     async def subset(self, prompt: str, options: Sequence[str]) -> list[str]:
         named = (await self._line(prompt, grammar.subset_grammar(options, NONE))).split(", ")
@@ -98,8 +102,7 @@ class UnderGrammar(Questions):
 
     async def text(self, prompt: str) -> Reply:
         reply = await self._freely(prompt, grammar.TEXT)
-        text = reply.text if reply.truncated else reply.text[:-1]
-        return Reply(text.replace("\n  ", "\n").strip(), truncated=reply.truncated)
+        return Reply(grammar.read_text(reply.text).strip(), truncated=reply.truncated)
 
     async def arguments(self, prompt: str, tool: ToolSpec) -> dict[str, Any]:
         start, rules = grammar.arguments_grammar(tool.parameters)
@@ -118,13 +121,17 @@ class UnderGrammar(Questions):
         sums = (sum(p for start, p in starts if start and word.lower().startswith(start)) for word in words)
         return [math.log(max(chance, _NEVER)) for chance in sums]
 
-    async def _line(self, prompt: str, rules: str) -> str:
-        reply = await self._continue(prompt, grammar=rules, n_predict=MAX_LINE_TOKENS, temperature=0)
+    async def _line(self, prompt: str, rules: str, end: str = "\n") -> str:
+        reply = await self._continue(
+            prompt, grammar=rules, stop=[end], n_predict=MAX_LINE_TOKENS, temperature=0
+        )
         return reply.text.strip()
 
     async def _freely(self, prompt: str, rules: str) -> Reply:
         most = self._llm.max_tokens or MAX_TEXT_TOKENS
-        return await self._continue(prompt, grammar=rules, n_predict=most, temperature=self._temperature)
+        return await self._continue(
+            prompt, grammar=rules, stop=["\n"], n_predict=most, temperature=self._temperature
+        )
 
     async def _continue(self, prompt: str, **settings: Any) -> Reply:
         self.replies.append(await continue_text(self._wire.endpoint, prompt, settings))
@@ -134,16 +141,21 @@ class UnderGrammar(Questions):
 class UnderSchema(Questions):
     """For any server that holds a chat reply to a JSON Schema, as Ollama, LM Studio and vLLM do."""
 
-    async def choose(self, prompt: str, options: Sequence[str]) -> str:
-        return str((await self._fill(prompt, choice={"enum": list(options)}))["choice"])
+    async def log_chances(self, prompt: str, words: Sequence[str]) -> list[float]:
+        """With no odds to read, the model's choice counts as certain."""
+        chosen = (await self._fill(prompt, next_word={"enum": list(words)}))["next_word"]
+        return [0.0 if word == chosen else math.log(_NEVER) for word in words]
 
-    async def reason_and_choose(self, prompt: str, options: Sequence[str], end: str) -> tuple[str, str]:
-        filled = await self._fill(prompt, step=_SHORT_TEXT, then={"enum": list(options)})
-        return " ".join(str(filled["step"]).partition("->")[0].split()), filled["then"]
+    async def move(self, prompt: str, names: Sequence[str]) -> str:
+        return str((await self._fill(prompt, function={"enum": list(names)}))["function"])
+
+    async def verdict(self, prompt: str, verdicts: Sequence[str]) -> list[str]:
+        filled = await self._fill(prompt, reason=_SHORT_TEXT, verdict={"enum": list(verdicts)})
+        return [" ".join(str(filled["reason"]).split()), filled["verdict"]]
 
     async def subset(self, prompt: str, options: Sequence[str]) -> list[str]:
         several = {"type": "array", "items": {"enum": [NONE, *options]}, "maxItems": len(options)}
-        named = (await self._fill(prompt, changes_ordered=several))["changes_ordered"]
+        named = (await self._fill(prompt, changes=several))["changes"]
         return [name for name in options if name in named]
 
     async def line(self, prompt: str) -> str:

@@ -66,7 +66,13 @@ FIELD = Field(
             "Owen Platt would like Glass Harbour put aside for him.",
             effects=[(reserve, {"book_id": 518, "member_id": 64})],
         ),
-        Task("twice", 2, "Who owes more in fines, Priya Nair or Owen Platt?", ["Owen"]),
+        Task(
+            "twice",
+            2,
+            "Who owes more in fines, Priya Nair or Owen Platt?",
+            ["Owen"],
+            never=r"Priya( Nair)? (owes|has) more",
+        ),
         Task("error", 2, "How much does Pri Nair owe?", [r"3\.5"]),
         Task(
             "condition",

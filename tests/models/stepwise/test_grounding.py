@@ -35,6 +35,7 @@ def ids(grounded, spec):
         (step("user_tickets", '[{"id": 7}, {"id": 8}]', userId="ann"), {7, 8}, None),
         (step("search", '{"tickets": [7], "user": {"id": 12}}'), {7}, {"12"}),
         ([user("Any older than 100 days, or over $20?")], None, None),
+        ([user("Move it to 2 April 2031 or May 3rd, 9 am, for 2 weeks")], None, None),
         ([user("Tickets T-1 and T-2")], None, None),
         (step("search", "Ann (U2) is away."), None, {"U2"}),
     ],

@@ -29,7 +29,14 @@ _CODE = re.compile(r"\b[A-Z]+-?\d[\w-]*|\b[\w.+-]+@[\w-]+\.[\w.-]*\w")
 _FLAT = re.compile(r"[^{}]*(?:\{[^{}]*\}[^{}]*)*")
 _AMOUNT = re.compile(r"amount|price|cost|total|fee", re.IGNORECASE)
 _EQUATION = re.compile(r"((\d+(?:\.\d+)?(?: ?[-+*/] ?\d+(?:\.\d+)?)+) ?= ?)\d+(?:\.\d+)?")
-_QUANTITY = re.compile(r"(\b(than|over|under|above|below|least|most) |[$£€])\d[\d,.]*|\d[\d,.]* ?%")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|tember|ober|ember)?\b"
+_QUANTITY = re.compile(
+    rf"\b\d\d?(st|nd|rd|th)? (of )?{_MONTH}(,? \d{{4}})?|\b{_MONTH} \d\d?(st|nd|rd|th)?\b(,? \d{{4}})?"
+    r"|(\b(than|over|under|above|below|least|most) |[$£€])\d[\d,.]*"
+    r"|(?<![\w-])\d[\d,.]* ?(%|([ap]m|kg|km|(minute|hour|day|week|month|year|euro|dollar|pound)s?)\b)",
+    re.IGNORECASE,
+)
+"""Numbers that are no ids: those of a date in words, a comparison, a price or a measure."""
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}")
 _LARGE_IN_WORDS = re.compile(
     r"hundred|thousand|illion|\d[km]\b|ty\b|teen\b|\b(three|four|five|six|seven|eight|nine|ten|eleven|twelve)\b|hours?\b",

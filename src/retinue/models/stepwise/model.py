@@ -327,4 +327,5 @@ async def _compose(ask: Questions, conversation: Conversation) -> Reply:
     if schema and (written := json.dumps(schema)) not in conversation.instructions:
         asked = f"Answer in this JSON Schema: {written}"
         conversation.instructions = paragraphs(conversation.instructions, asked)
-    return await ask.chat(conversation.as_chat())
+    reply = await ask.chat(conversation.as_chat())
+    return replace(reply, text=reply.text.lstrip("\n"))

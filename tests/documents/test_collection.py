@@ -106,15 +106,24 @@ def test_each_file_that_cannot_be_read_is_named_and_the_rest_is_searched(folder)
         (folder / name).write_bytes(content)
     (folder / "out.txt").symlink_to("../secret.txt")
     os.mkfifo(folder / "pipe.txt")
+    (folder / "a\nb.txt").write_text("Parcels.")
     collection = Collection(folder, "off")
     assert sources(collection, "parcels") == ["shipping.txt"]
     faults = dict(fault.split(" is not searched: ") for fault in collection.faults)
-    assert faults.keys() == {*files, "out.txt", "pipe.txt"}
+    assert faults.keys() == {*files, "out.txt", "pipe.txt", r"'a\nb.txt'"}
     assert "OCR" in faults["scan.pdf"]
     assert "UTF-8" in faults["latin.txt"]
     (folder / "latin.txt").write_text("é")
     collection.search("parcels", 5)
     assert not any("latin" in fault for fault in collection.faults)
+
+
+def test_pictures_are_named_together(folder):
+    for name in ("a.png", "b.JPG"):
+        (folder / name).write_bytes(b"x")
+    collection = Collection(folder, "off")
+    collection.search("parcels", 5)
+    assert collection.faults == ["Pictures are not searched: a.png, b.JPG"]
 
 
 def test_a_missing_reader_names_its_extra(monkeypatch):

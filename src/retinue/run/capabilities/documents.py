@@ -11,6 +11,7 @@ from retinue.config.schema import TeamConfig
 from retinue.config.schema.files import SEARCH_PREFIX
 from retinue.errors import InputError, ToolError
 from retinue.journal.events import Answered, Noted
+from retinue.memory.wording import clipped
 from retinue.models.history import text_of
 from retinue.run.core.capability import Capability
 from retinue.run.core.nudges import Nudge
@@ -23,6 +24,7 @@ from retinue.tools.documents.readers import READERS, Passage
 from retinue.tools.threads import in_thread
 
 FAULTS_NOTED = 20
+FAULT_CHARACTERS = 500
 LABELS_SUGGESTED = 10
 
 _HEADER = re.compile(r"^\[(.+?)#(\d+)\] (.*)$", re.MULTILINE)
@@ -84,7 +86,7 @@ class DocumentSearch(Capability):
         return "\n\n".join([*shown, f"Cite each passage that you use by its label, such as {labels[0]}."])
 
     def _note(self, run: Run, turn: Turn, name: str, faults: list[str]) -> None:
-        lines = faults[:FAULTS_NOTED]
+        lines = [clipped(fault, FAULT_CHARACTERS) for fault in faults[:FAULTS_NOTED]]
         if more := len(faults) - len(lines):
             lines.append(f"{more} more files are not searched. `retinue documents search` names them all.")
         noted = self._noted.setdefault(run, set())

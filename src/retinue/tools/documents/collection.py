@@ -1,6 +1,7 @@
 """A folder of documents, kept indexed file by file as it changes."""
 
 import os
+import re
 import stat
 import threading
 import time
@@ -19,6 +20,8 @@ QUICK_LOOK_SECONDS = 0.01
 PAUSE_PER_LOOK = 50
 """A larger one is left alone for this many times as long as its last look took."""
 
+_UNUSABLE_IN_A_NAME = re.compile(r"[\n\r\ud800-\udfff]")
+_PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".ico")
 _CLOCK_GRAIN_NS = 20_000_000
 _Stamp = tuple[int, int, int] | None
 """None for a file so new that it could change again without its time changing."""
@@ -76,8 +79,7 @@ class Collection:
         self._index.compact()
         self._stamps = stamps
         self._next_look = time.monotonic() + (took * PAUSE_PER_LOOK if took > QUICK_LOOK_SECONDS else 0)
-        unread = sorted((self._unread | unreachable).items())
-        self.faults = self._model_faults + [f"{source} is not searched: {why}" for source, why in unread]
+        self.faults = self._model_faults + list(_in_words(self._unread | unreachable))
 
     def _read(self, source: str) -> list[Passage]:
         self._unread.pop(source, None)
@@ -103,6 +105,9 @@ class Collection:
                 source = folder + entry.name
                 if entry.name.startswith((".", "~$")):
                     continue
+                if _UNUSABLE_IN_A_NAME.search(source):
+                    unreachable[ascii(source)] = "its name has a line break or is not UTF-8. Rename it."
+                    continue
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(f"{source}/")
                     continue
@@ -114,6 +119,14 @@ class Collection:
 
 class _TooManyFiles(InputError):
     pass
+
+
+def _in_words(unread: dict[str, str]) -> Iterator[str]:
+    """Pictures share one line, or a manual's screenshots would drown the faults that matter."""
+    pictures = {source for source in unread if source.lower().endswith(_PICTURES)}
+    yield from (f"{source} is not searched: {unread[source]}" for source in sorted(unread.keys() - pictures))
+    if pictures:
+        yield f"Pictures are not searched: {', '.join(sorted(pictures))}"
 
 
 def _stamp(entry: os.DirEntry[str], root: Path) -> _Stamp:

@@ -72,6 +72,8 @@ def reading(expression, more=""):
         ([TRIAGE, reading("triage.lead.titel")], "`triage.lead` has no field 'titel'"),
         ([TRIAGE, f"{{for_each: triage.topics, steps: [{reading('item.name')}]}}"], "`item` has no field"),
         ([f"{{repeat: [{REVIEW}], until: review.pased, at_most: 2}}"], "Did you mean 'passed'?"),
+        ([TRIAGE, reading("triage['topics'][0].titel")], "`triage.topics[n]` has no field 'titel'"),
+        ([TRIAGE, "{ask: '{% for t in triage.topics %}{{ t.titel }}{% endfor %}'}"], "Did you mean 'title'?"),
         ([DRAFT, reading("draft.title")], "`draft` is text, so it has no field 'title'"),
         ([DRAFT, f"{{for_each: draft, steps: [{REVIEW}]}}"], "`draft` is text, not a list"),
         ([f"{{name: both, parallel: [{DRAFT}]}}", reading("both.drat")], "Did you mean 'draft'?"),
@@ -110,6 +112,8 @@ def test_a_fault_is_named_once_with_its_line_and_remedy(steps, message):
         [DRAFT, f"{{repeat: [{reading('draft', ', name: draft')}], at_most: 2}}", reading("draft.strip()")],
         [f"{{if: input, then: [{DRAFT}], else: [{DRAFT}]}}", reading("draft | upper")],
         ["{name: routed, agent: router}", reading("routed.passed")],
+        [TRIAGE, "{ask: '{% for t in triage.topics %}{{ t.title.upper() }} t.x{% endfor %}{{ input[0] }}'}"],
+        ["{tool: count, arguments: {key: '{{ input }}'}}"],
         [REVIEW, reading("review.advice.anything")],
         ["{name: n, tool: count, arguments: {a: 1}}", reading("n.whatever ~ context.user ~ range(2)")],
         [f"{{agent: writer, fallback: [{reading('error')}]}}"],
@@ -118,6 +122,7 @@ def test_a_fault_is_named_once_with_its_line_and_remedy(steps, message):
 )
 def test_a_sound_workflow_loads_and_is_stored_whole(steps):
     loaded = load(*steps)
+    assert not loaded.definition["withheld"]
     assert restore_team(loaded.definition).config.workflow == loaded.config.workflow
 
 

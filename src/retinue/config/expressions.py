@@ -15,8 +15,13 @@ if TYPE_CHECKING:
 FUEL = 20_000_000
 """Roughly, the instructions that one template may take: enough to list a million items."""
 
+ITEM = "_item_"
+
 _ONE_EXPRESSION = re.compile(r"\{\{(?![-+])((?:(?!\{\{|\}\}).)*)\}\}", re.DOTALL)
 _CODE = re.compile(r"\{%[-+]?\s*raw\b.*?endraw|\{[{%](.*?)[%}]\}", re.DOTALL)
+_KEY = re.compile(r"(?<=[\w\]])\[['\"]([A-Za-z_]\w*)['\"]\]")
+_INDEX = re.compile(r"(?<=[\w\]])\[-?\d+\]")
+_LOOP = re.compile(r"\{%[-+]?\s*for\s+(\w+)\s+in\s+([^\W\d][\w.]*)\s*[-+]?%\}")
 _QUOTED = re.compile(r"\"[^\"]*\"|'[^']*'")
 _FILTER = re.compile(r"\|\s*([^\W\d]\w*)")
 
@@ -91,10 +96,15 @@ def _unknown_filters(template: str) -> Iterator[str]:
 
 @lru_cache(maxsize=4096)
 def paths_in(template: str) -> frozenset[str]:
-    """What a template reads, such as `review.passed`."""
-    environment = _environment()
-    paths = environment.undeclared_variables_in_str(protected(template), nested=True)
-    return frozenset(path for path in paths if path not in environment.globals)
+    """What a template reads, such as `review.passed`. An item of a list is the field `ITEM`."""
+    environment, source = _environment(), protected(template)
+    dotted = _INDEX.sub(f".{ITEM}", _KEY.sub(r".\1", source))
+    for variable, items in _LOOP.findall(dotted):
+        if len(re.findall(rf"\b(?:for|set|with)\b[\w\s,]*?\b{variable}\s*(?:in\b|=|,)", dotted)) == 1:
+            dotted = re.sub(rf"(?<![\w.]){variable}\.", f"{items}.{ITEM}.", dotted)
+    declared = _names_in(template)  # The rewriting may add only fields, never names.
+    paths = environment.undeclared_variables_in_str(source if syntax_error(dotted) else dotted, nested=True)
+    return frozenset(p for p in paths if p.partition(".")[0] in declared and p not in environment.globals)
 
 
 def names_in(expression: str) -> frozenset[str]:

@@ -54,7 +54,8 @@ def _candidates(team: Node) -> Iterator[tuple[Keys, Node, str]]:
 
 
 def _is_secret_whole(node: Node, name: str) -> bool:
-    is_named_freely = node.shape.is_free or name.startswith("args ")
+    # A workflow's `arguments: {key: "{{ item }}"}` holds no secret.
+    is_named_freely = (node.shape.is_free and "{{" not in node.value) or name.startswith("args ")
     return node.shape.is_secret or (is_named_freely and bool(SECRET_NAME.search(name)))
 
 

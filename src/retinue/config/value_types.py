@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter
 
 from retinue.config.code import resolve
+from retinue.config.expressions import ITEM
 from retinue.config.report import Report
 from retinue.config.schema import Agent
 
@@ -32,6 +33,9 @@ class Type:
         """The type of `value.a.b`. Raises `Missing`."""
         value = self
         for depth, name in enumerate(fields):
+            if name == ITEM:
+                value = value.item() or ANY  # Text has items too.
+                continue
             found = Type()
             for schema, root in value._alternatives():
                 found |= _field(schema, root, name)

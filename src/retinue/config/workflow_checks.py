@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from retinue.config.access import held_scopes
-from retinue.config.expressions import as_template, paths_in, template_fault, templates_in
+from retinue.config.expressions import ITEM, as_template, paths_in, template_fault, templates_in
 from retinue.config.report import Report
 from retinue.config.schema import Agent, TeamConfig
 from retinue.config.schema.workflow import (
@@ -273,14 +273,14 @@ class _Checker:
             if name in known.unsure and not is_guarded:
                 report.fault(
                     f"'{name}' has no value here: {known.unsure[name]}. "
-                    f"Write {{{{ {path} if {name} }}}}, or do without it."
+                    f"Write {{{{ {path.partition(f'.{ITEM}')[0]} if {name} }}}}, or do without it."
                 )
-            if re.search(rf"{re.escape(path)}\s*\(", template):
+            if fields and re.search(rf"\.{fields[-1]}\s*\(", template):
                 fields = fields[:-1]  # a method, such as `strip()`
             try:
                 known.types[name].at(fields)
             except Missing as missing:
-                owner = ".".join([name, *fields[: missing.depth]])
+                owner = ".".join([name, *fields[: missing.depth]]).replace(f".{ITEM}", "[n]")
                 report.fault(missing.explain(owner, report))
             except InputError as error:
                 report.fault(str(error))

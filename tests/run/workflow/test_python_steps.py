@@ -46,6 +46,17 @@ async def test_values_are_typed_before_and_after_a_resume():
     assert len(calls) == len(model.asked) == 1
 
 
+async def test_a_call_may_be_given_live_objects():
+    async def main(flow):
+        total = await flow.call(sum, (number for number in (1, 2)))
+        return [total, await flow.call(len, b"\xff"), await flow.call(bool, object()), await flow.ask("?")]
+
+    team = team_of(main, Echo())
+    run_id = (await team.run()).run_id
+    await team.approve(run_id, result="!")
+    assert (await team.resume(run_id)).output == [3, 1, True, "!"]
+
+
 async def by_gather(*branches):
     return await asyncio.gather(*branches)
 

@@ -5,14 +5,19 @@ import inspect
 import json
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
+from datetime import date
+from decimal import Decimal
 from functools import lru_cache, partial
+from pathlib import PurePath
 from typing import Any, TypedDict, TypeVar, Unpack, get_type_hints, overload
+from uuid import UUID
+from weakref import WeakKeyDictionary
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json, to_jsonable_python
 
 from retinue.config.code import resolve
-from retinue.config.schema import Agent
+from retinue.config.schema import Agent, TeamConfig
 from retinue.config.schema.agent import PERSON_TOOL
 from retinue.config.schema.workflow import DEFAULT_CONCURRENCY, WORKFLOW_AGENT
 from retinue.errors import ModelError, Refusal
@@ -23,6 +28,7 @@ from retinue.run.core.halt import Failure, Halt, LimitReached, Waiting
 from retinue.run.core.loop import take_turn
 from retinue.run.core.output import OutputShape
 from retinue.run.core.state import CallState, Turn
+from retinue.run.core.team_runtime import TeamRuntime
 from retinue.run.flows.workflow.branches import StepError, cancel_all, joined
 from retinue.run.flows.workflow.journaling import Attempt, AttemptFailed, StepJournal, StepRequest, in_words
 from retinue.tools.arguments import validation_faults
@@ -59,9 +65,9 @@ class Workflow:
         """The run's input."""
         self.context: Context[Any] = self._run.context()
         """The run's `deps`, `user` and variables. Tools may change those, so read them in `call`."""
-        config = self._run.team.config
-        itself = Agent(name=WORKFLOW_AGENT, tools=list(config.tools), ask_person=True)
-        self._run.guests[WORKFLOW_AGENT] = AgentRuntime(itself, config)
+        team = self._run.team
+        self._tools = _team_tools[team] = _team_tools.get(team) or _TeamTools(team.config)
+        self._run.guests[WORKFLOW_AGENT] = self._tools.caller
 
     @overload
     async def agent(
@@ -150,7 +156,7 @@ class Workflow:
 
         async def work(attempt: Attempt) -> Any:
             content = await self._through_gate(attempt, agent or WORKFLOW_AGENT, tool, given)
-            return content if output is str or self._returns_text(tool) else _as_data(content)
+            return content if output is str or tool in self._tools.return_text else _as_data(content)
 
         return await self._journal.take(request, work, partial(_read_as, output))
 
@@ -187,7 +193,7 @@ class Workflow:
                 raise AttemptFailed(in_words(error)) from None
             return value
 
-        request = _request("call", name, [name, arguments], options)
+        request = _request("call", name, [name, _comparable(arguments)], options)
         return await self._journal.take(request, work, partial(_read_as, _return_type(function)))
 
     async def group(self, body: Callable[[], Awaitable[T]], **options: Unpack[Options]) -> T:
@@ -251,10 +257,21 @@ class Workflow:
             raise AttemptFailed(str(ended.content).partition(": ")[2], is_final=ended.outcome != "error")
         return ended.content
 
-    def _returns_text(self, tool: str) -> bool:
+
+class _TeamTools:
+    """What steps need to know of a team's functions. It is slow to work out, so runs share it."""
+
+    def __init__(self, team: TeamConfig) -> None:
+        itself = Agent(name=WORKFLOW_AGENT, tools=list(team.tools), ask_person=True)
+        self.caller = AgentRuntime(itself, team)
+        """The workflow itself, as the gate sees it."""
+        self.return_text = {
+            name for name, tool in team.tools.items() if _return_type(resolve(tool.function)) is str
+        }
         """A function that returns `str` keeps its "42" as text."""
-        declared = self._run.team.config.tools.get(tool)
-        return declared is not None and _return_type(resolve(declared.function)) is str
+
+
+_team_tools: WeakKeyDictionary[TeamRuntime, _TeamTools] = WeakKeyDictionary()
 
 
 def as_text(value: Any) -> str:
@@ -298,6 +315,18 @@ def _request(kind: Any, name: str, given: Any, options: Mapping[str, Any]) -> St
     if "retries" in options and kind in ("ask", "group", "for_each"):
         raise TypeError(f"{kind}() takes no `retries`. Give that to the steps that can fail")
     return StepRequest(kind, given=given, **{"name": name, **options})
+
+
+def _comparable(value: Any) -> Any:
+    """What of a function's arguments is the same on every pass. A live object counts only by its type."""
+    if isinstance(value, list | tuple):
+        return list(map(_comparable, value))
+    if isinstance(value, dict):
+        return [[_comparable(key), _comparable(entry)] for key, entry in value.items()]
+    if isinstance(value, BaseModel):
+        return _comparable(vars(value))
+    is_plain = isinstance(value, str | bytes | int | float | Decimal | date | PurePath | UUID | None)
+    return ascii(value) if is_plain else type(value).__name__
 
 
 def _is_content(value: Any) -> bool:

@@ -19,7 +19,7 @@ from pydantic_core import from_json, to_json
 from retinue.config.faults import shown
 from retinue.config.schema.workflow import id_part
 from retinue.errors import RetinueError
-from retinue.journal.events import StepBegan, StepEnded, StepFailed, StepKind, StepReopened
+from retinue.journal.events import STEP_TURN, StepBegan, StepEnded, StepFailed, StepKind, StepReopened
 from retinue.run.core.halt import Failure, Halt, Waiting
 from retinue.run.core.recorder import Unstorable
 from retinue.run.core.run import Run
@@ -69,7 +69,7 @@ class Attempt:
     def turn_id(self) -> str:
         """Names its turn, and the call of a tool step."""
         used_up = self.step.attempts_used_up
-        return f"step:{self.step.id}" + (f"~{used_up + 1}" if used_up else "")
+        return STEP_TURN + self.step.id + (f"@{used_up + 1}" if used_up else "")
 
 
 Work = Callable[[Attempt], Awaitable[Any]]

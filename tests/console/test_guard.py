@@ -1,7 +1,6 @@
 """Other pages can neither read the console nor act on it, and bad requests get a reason."""
 
 import json
-import re
 import threading
 from functools import partial
 from http.client import HTTPConnection
@@ -25,10 +24,6 @@ def ask(console, path, body=None, **headers):
     return response.status, response.read().decode()
 
 
-def token_of(console):
-    return re.search(r'console-token" content="(.+)"', ask(console, "/")[1])[1]
-
-
 def status_of_run():
     return json.loads(retinue("runs", "--json").stdout)[0]["status"]
 
@@ -49,11 +44,33 @@ def test_only_the_console_s_own_page_is_answered(console):
 
 def test_an_action_needs_this_launch_s_token(console, start_console, run):
     cancel = {"id": run("Pay", *PAY)}
-    for token in ("", "é", token_of(start_console())):
+    for token in ("", "é", start_console().token):
         assert ask(console, "/api/cancel", cancel, x_console_token=token)[0] == 403
     assert status_of_run() == "waiting"
-    assert ask(console, "/api/cancel", cancel, x_console_token=token_of(console))[0] == 200
+    assert ask(console, "/api/cancel", cancel, x_console_token=console.token)[0] == 200
     assert status_of_run() == "cancelled"
+
+
+def test_the_token_is_in_no_page_and_private_asks_for_it_to_read(start_console, run):
+    run("Secret plans", "No.")
+    console = start_console("--private")
+    status, page = ask(console, "/")
+    assert (status, console.token in page, ask(console, "/static/main.js")[0]) == (200, False, 200)
+    for path in ("/api/runs", "/api/team", "/report?id=x", "/api/runs?token=wrong"):
+        assert ask(console, path)[0] == 403
+    assert "Secret plans" in ask(console, "/api/runs", x_console_token=console.token)[1]
+    assert "Secret plans" in ask(console, f"/api/runs?token={console.token}")[1]
+
+
+def test_without_the_token_a_page_reads_and_then_logs_in(page, console, run):
+    page.goto(f"{console.url}#/runs/{run('Pay', *PAY, 'Done.')}")
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("alert")).to_contain_text("This needs the token")
+    page.get_by_label("Token").fill(console.address)
+    page.get_by_role("button", name="Log in").click()
+    expect(page.get_by_role("alert")).to_have_count(0)
+    page.get_by_role("button", name="Approve").click()
+    expect(page.locator(".facts .badge")).to_have_text("completed")
 
 
 def test_another_page_in_the_browser_can_only_link_to_it(browser, console, run):
@@ -71,7 +88,7 @@ def test_another_page_in_the_browser_can_only_link_to_it(browser, console, run):
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as other, browser.new_page() as page:
         threading.Thread(target=other.serve_forever, daemon=True).start()
         page.goto(f"http://localhost:{other.server_port}/")
-        assert page.evaluate(attempts, [console.url, run_id, token_of(console)]) == "blocked"
+        assert page.evaluate(attempts, [console.url, run_id, console.token]) == "blocked"
         assert page.frames[1].locator(".brand").count() == 0
         page.get_by_role("link").click()
         expect(page.locator("tbody")).to_contain_text("waiting")
@@ -79,7 +96,7 @@ def test_another_page_in_the_browser_can_only_link_to_it(browser, console, run):
 
 
 def test_bad_requests_are_explained(console, run):
-    done, token = run("Hi", "Hello."), token_of(console)
+    done, token = run("Hi", "Hello."), console.token
     for path, body, words in (
         ("/api/runs?status=lost", None, "status: Input should be"),
         (f"/api/run?id={done}&after={10**30}", None, "after: Input should be less"),

@@ -27,9 +27,10 @@ def rows(page):
 
 
 def test_each_page_says_what_to_do_when_it_is_empty(page, console):
-    page.goto(console.url)
+    page.goto(console.address)
     for link, words in {
         "Runs": "No runs yet",
+        "Talk": "No team to talk to yet",
         "Team": "No team to draw yet",
         "Dialogues": "No dialogues yet",
         "Experiments": "No experiments yet",
@@ -45,10 +46,10 @@ def test_what_is_not_there_is_named(page, console):
         "experiments/lost": "There is no experiment 'lost'",
         "elsewhere": "There is no such page",
     }.items():
-        page.goto(f"{console.url}#/{path}")
+        page.goto(f"{console.address}#/{path}")
         expect(page.get_by_role("alert")).to_contain_text(words)
 
-    page.goto(f"{console.url}#/runs")
+    page.goto(f"{console.address}#/runs")
     expect(page.locator("main")).to_contain_text("No runs yet")
     console.stop()
     expect(page.locator("#connection")).to_contain_text("Disconnected")
@@ -56,7 +57,7 @@ def test_what_is_not_there_is_named(page, console):
 
 def test_runs_appear_live_and_can_be_searched_and_filtered(page, console, run):
     run("Add 2 and 3", *SUM)
-    page.goto(console.url)
+    page.goto(console.address)
     expect(rows(page)).to_have_count(1)
     run("Ärger with the model")  # the script has run out, so this fails
     expect(rows(page)).to_have_count(2)
@@ -79,7 +80,7 @@ def test_older_runs_are_on_further_pages(page, console, background):
             await store.append(Lease(started.run_id), [started, RunStopped(seq=2, status="completed")])
 
     background(fill()).result()
-    page.goto(console.url)
+    page.goto(console.address)
     expect(rows(page)).to_have_count(50)
     page.get_by_role("link", name="Older").click()
     expect(rows(page)).to_have_count(10)
@@ -90,7 +91,7 @@ def test_older_runs_are_on_further_pages(page, console, background):
 def test_the_timeline_shows_each_step_and_the_prompt_as_it_was_sent(page, console, run, model_server):
     delegation = (call("ask_intern", request="Pay 9"), call("pay", amount=9), "I may not.")
     run_id = run("Add 2 and 3", *SUM[:2], *delegation, "It is 5.")
-    page.goto(f"{console.url}#/runs/{run_id}")
+    page.goto(f"{console.address}#/runs/{run_id}")
 
     expect(page.locator(".timeline li")).to_contain_text(
         [
@@ -121,7 +122,7 @@ def test_the_timeline_shows_each_step_and_the_prompt_as_it_was_sent(page, consol
 
 def test_a_long_text_is_fetched_on_request(page, console, run):
     run_id = run("Talk", "word " * 2000 + "THE END")
-    page.goto(f"{console.url}#/runs/{run_id}")
+    page.goto(f"{console.address}#/runs/{run_id}")
     expect(page.locator(".timeline")).not_to_contain_text("THE END")
     page.get_by_role("button", name="Show all").click()
     expect(page.locator(".timeline")).to_contain_text("THE END")
@@ -129,11 +130,11 @@ def test_a_long_text_is_fetched_on_request(page, console, run):
 
 def test_text_is_never_markup(page, console, run):
     run_id = run(MARKUP, call("echo", text=MARKUP), MARKUP)
-    page.goto(console.url)
+    page.goto(console.address)
     expect(rows(page)).to_contain_text(MARKUP)
     assert page.locator("main img, #made").count() == 0
 
-    page.goto(f"{console.url}#/runs/{run_id}")
+    page.goto(f"{console.address}#/runs/{run_id}")
     expect(page.locator(".result")).to_have_text(MARKUP)
     page.get_by_role("button", name="Prompt").last.click()
     expect(page.locator("dialog")).to_contain_text(MARKUP)
@@ -143,7 +144,7 @@ def test_text_is_never_markup(page, console, run):
 def test_the_keyboard_is_enough(page, console, run):
     run("Add 2 and 3", *SUM)
     run("Something else", "No.")
-    page.goto(console.url)
+    page.goto(console.address)
     expect(rows(page)).to_have_count(2)
     page.keyboard.type("/add")
     expect(rows(page)).to_have_count(1)
@@ -162,7 +163,7 @@ def test_the_keyboard_is_enough(page, console, run):
 
 def test_the_theme_follows_the_system_until_one_is_chosen(page, console):
     light, dark = "rgb(246, 246, 248)", "rgb(17, 18, 23)"
-    page.goto(console.url)
+    page.goto(console.address)
     expect(page.locator("body")).to_have_css("background-color", light)
     page.emulate_media(color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", dark)
@@ -177,7 +178,7 @@ def test_a_named_team_is_drawn_and_its_journal_used(page, start_console, model_s
     model_server.script("Hello.")
     background(Team.load(team).run("Hi")).result()
 
-    page.goto(start_console(team).url)
+    page.goto(start_console(team).address)
     expect(rows(page)).to_contain_text("Hello.")
     page.get_by_role("link", name="Team").click()
     expect(page.locator(".graph .node")).to_contain_text([MARKUP, "b"])
@@ -187,7 +188,7 @@ def test_a_named_team_is_drawn_and_its_journal_used(page, start_console, model_s
 def test_a_team_without_a_definition_is_drawn_from_its_events(page, console, background):
     agents = [Agent(name="desk", handoffs=["a", "b"]), Agent(name="a"), Agent(name="b")]
     background(Team(agents=agents, llm=ScriptedModel(call("transfer_to_b"), "Hi.")).run("Hi")).result()
-    page.goto(f"{console.url}#/team")
+    page.goto(f"{console.address}#/team")
     expect(page.locator(".graph .name")).to_have_text(["desk", "a", "b"])
     expect(page.locator(".graph .edge.lit title")).to_have_text("desk hands off to b, 1 time")
 
@@ -199,7 +200,7 @@ def test_a_swarm_run_can_be_viewed_but_not_forked(page, console, model_server):
     model_server.script(call("to_sales"), "How many?")
     client = swarm.Swarm(OpenAI(base_url=model_server.url, api_key="none"))
     client.run(swarm.Agent(name="Triage", functions=[to_sales]), [{"role": "user", "content": "Buy"}])
-    page.goto(console.url)
+    page.goto(console.address)
     rows(page).get_by_role("link").click()
     expect(page.locator(".timeline li")).to_contain_text(["Triage hands off to Sales", "How many?"])
     expect(page.get_by_role("button", name="Fork")).to_have_count(0)
@@ -210,20 +211,20 @@ def test_a_swarm_run_can_be_viewed_but_not_forked(page, console, model_server):
 def test_a_run_is_shown_after_its_code_has_gone(page, console, run):
     run_id = run("Add 2 and 3", *SUM)
     Path("tools.py").unlink()
-    page.goto(f"{console.url}#/runs/{run_id}")
+    page.goto(f"{console.address}#/runs/{run_id}")
     page.get_by_role("link", name="Enlarge").click()
     expect(page.locator(".picture .node.lit .name")).to_have_text(["desk", "clerk", "add"])
 
 
 def test_a_dialogue_is_a_sequence_diagram_with_standings(page, console, background):
     background(haggle(open_store(Database()), note=MARKUP)).result()
-    page.goto(f"{console.url}#/dialogues")
+    page.goto(f"{console.address}#/dialogues")
     page.get_by_role("link", name="negotiation").click()
 
     expect(page.locator(".actor b")).to_have_text(["buyer", "seller"])
     expect(page.locator(".arrow.right b")).to_have_text(["propose", "accept"])
     expect(page.locator(".arrow.left")).to_contain_text(re.compile("propose_counter.*<b id=..made"))
-    expect(page.get_by_label("Standing")).to_contain_text(re.compile(r"seller buyer0\.[6-9]"))
+    expect(page.locator(".standing")).to_have_text(re.compile(r"seller in the eyes of buyer0\.[6-9].*1.0 for"))
     page.get_by_role("link", name="buyer's events").click()
     expect(page.locator(".timeline")).to_contain_text("dialogue received")
 
@@ -231,7 +232,7 @@ def test_a_dialogue_is_a_sequence_diagram_with_standings(page, console, backgrou
 def test_an_experiment_report_opens_and_leads_to_its_runs(page, console, background):
     findings = Findings.model_validate_json((ROOT / "tests/experiments/findings-v1.json").read_bytes())
     background(save_experiment(open_store(Database()), findings)).result()
-    page.goto(f"{console.url}#/experiments")
+    page.goto(f"{console.address}#/experiments")
     expect(rows(page)).to_contain_text(findings.headline)
     rows(page).get_by_role("link").click()
 
@@ -250,7 +251,7 @@ def test_a_judgement_leads_to_its_trial_and_is_not_taken_for_the_team(page, cons
     )
     model_server.script("Hello.", '{"reason": "It greets.", "passes": true}')
     retinue("experiment", "tone.yaml")
-    page.goto(console.url)
+    page.goto(console.address)
     rows(page).first.get_by_role("link").click()
     page.get_by_role("link", name="the trial that it judges").click()
     expect(page.locator(".facts")).to_contain_text("trial of a in tone")
@@ -262,7 +263,7 @@ def test_a_path_of_four_columns_fits_beside_the_timeline(page, console, model_se
     agents = [{"name": name, "handoffs": [after]} for name, after in ("ab", "bc", "cd", "da")]
     model_server.script("Hello.")
     result = background(Team.load(write_team(llm=model_server.llm, agents=agents)).run("Hi")).result()
-    page.goto(f"{console.url}#/runs/{result.run_id}")
+    page.goto(f"{console.address}#/runs/{result.run_id}")
     assert page.locator("aside .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
 
 
@@ -271,7 +272,7 @@ def test_a_workflow_is_shown_by_step_and_item(page, console, run, model_server):
     workflow = [{"name": "all", "for_each": ["x", MARKUP], "steps": body}, {"ask": "Good?"}]
     write_team(llm=model_server.llm, agents=[{"name": "a"}], workflow=workflow)
     model_server.otherwise = lambda body: body["messages"][-1]["content"] + "!"
-    page.goto(f"{console.url}#/runs/{run('Go')}")
+    page.goto(f"{console.address}#/runs/{run('Go')}")
     items = page.locator(".timeline li li[data-kind=group]", has_text="Item")
     expect(items).to_have_text(
         [re.compile("Item 1.*first.*x!.*second.*x!!"), re.compile("Item 2.*bold</b>!!")]

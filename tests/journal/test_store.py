@@ -281,6 +281,29 @@ async def test_any_text_survives(store):
     assert await store.remove([AWKWARD], stopped_before=1) == 1
 
 
+async def test_a_search_finds_words_in_any_order_and_anywhere(store):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,hidden"}}
+    await finish(
+        store, "a", input="filler " * 200 + "Große ÄPFEL 退款申请", error="Too late", session="Shop-7"
+    )
+    await finish(store, "b", input=[{"type": "text", "text": "late\nagain"}, image])
+    for query, found in {
+        "late äpfel": ["a"],
+        "LATE": ["b", "a"],
+        "shop-7 退款": ["a"],
+        "again late äpfel": [],
+        "hidden": [],
+        " ": ["b", "a"],
+    }.items():
+        assert await ids(store, text=query) == found, query
+
+
+async def test_signals_can_be_read_without_a_lease(store):
+    await finish(store, "a", "paused")
+    await store.signal("a", Signal("message", "Hi\0"))
+    assert await store.signals("a") == [Signal("message", "Hi\0")]
+
+
 async def test_records(store, other):
     assert await store.get("space", "k") is None
     assert await store.put("space", "k", {"b": [1, AWKWARD], "a": None}, replace=False)

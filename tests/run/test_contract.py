@@ -1,7 +1,6 @@
 """A run's life is the same from Python, the command line, the console, `serve` and workers."""
 
 import asyncio
-import re
 import subprocess
 from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
@@ -13,7 +12,6 @@ from retinue.config.load import load_team
 from retinue.journal import events as ev
 from retinue.journal.open import open_store
 from retinue.journal.store import RunFilter
-from retinue.net import http
 from retinue.run.service import RunService
 from retinue.serve.server import open_server
 from retinue.serve.versions import Source
@@ -93,14 +91,12 @@ class CommandLine:
 class Console(Python):
     """Acts on runs that another process has started."""
 
-    def __init__(self, file, url):
+    def __init__(self, file, console):
         super().__init__(file)
-        self.url = url
+        self.url, self.headers = console.url, {"x-console-token": console.token}
 
     async def post(self, action, **body):
-        async with (await http()).get(self.url) as page:
-            token = re.search(r'name="console-token" content="([^"]+)"', await page.text())[1]
-        return await ask("POST", f"{self.url}api/{action}", headers={"x-console-token": token}, json=body)
+        return await ask("POST", f"{self.url}api/{action}", headers=self.headers, json=body)
 
     async def cancel(self, run_id):
         assert (await self.post("cancel", id=run_id)).ok
@@ -153,7 +149,7 @@ async def front(request, cluster, model_server, start_console):
         elif request.param == "command line":
             front = await opened.enter_async_context(aclosing(CommandLine(file, store)))
         elif request.param == "console":
-            front = Console(file, start_console().url)
+            front = Console(file, start_console())
         else:
             front = Served((await opened.enter_async_context(open_server(Source(file)))).address)
         if cluster:

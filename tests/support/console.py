@@ -15,8 +15,10 @@ class Console:
     def __init__(self, *arguments):
         command = [*RETINUE, "console", "--port", "0", *map(str, arguments)]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-        self.url = self.process.stdout.readline().strip()
-        assert re.fullmatch(r"http://127\.0\.0\.1:\d+/", self.url), self.process.stderr.read()
+        self.address = self.process.stdout.readline().strip()
+        printed = re.fullmatch(r"(http://127\.0\.0\.1:\d+/)\?token=([\w-]+)", self.address)
+        assert printed, self.process.stderr.read()
+        self.url, self.token = printed.groups()
 
     def stop(self):
         if self.process.returncode is None:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import secrets
 import socket
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +13,9 @@ import uvicorn
 from retinue.cli import options
 from retinue.cli.running import exit_after
 from retinue.cli.terminal import say, write
+from retinue.config.load import team_file
 from retinue.console.app import console_app
+from retinue.console.teams import TeamFile
 from retinue.errors import InputError
 from retinue.journal.open import open_store
 
@@ -22,27 +25,34 @@ DEFAULT_PORT = 7411
 
 def console(
     team: Annotated[
-        Path | None, typer.Argument(metavar="[TEAM]", help="Use this team's journal, and draw the team.")
+        Path | None, typer.Argument(metavar="[TEAM]", help="Use this team's journal, and talk to this team.")
     ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = DEFAULT_PORT,
+    private: Annotated[bool, typer.Option("--private", help="Ask for the token to read, too.")] = False,
     overlays: options.Overlays = None,
     settings: options.Settings = None,
     database: options.DatabaseOption = None,
 ) -> None:
-    """Watch and steer runs in a browser. Only this machine can connect."""
+    """Talk to a team, and watch, steer and compare runs, in a browser. Only this machine can connect."""
     if team is None and (overlays or settings):
         raise InputError("--overlay and --set change a team. Name one: retinue console TEAM")
     config = options.load(team, overlays, settings).config if team else None
     store = open_store(config.database) if config and not database else options.store_at(database)
-    server = uvicorn.Server(
-        uvicorn.Config(console_app(store, config), log_level="warning", proxy_headers=False, ws="none")
+    named = (
+        TeamFile(config.name, team_file(team), overlays or (), settings or ()) if team and config else None
     )
+    token = secrets.token_urlsafe(32)
+    app = console_app(store, token, named, is_private=private)
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", proxy_headers=False, ws="none"))
 
     async def serve() -> int:
         await store.runs(limit=1)  # a journal that cannot be read is better said here than in the page
         with _listen(port) as listener:
-            write(f"http://{HOST}:{listener.getsockname()[1]}/")
-            say("The console is at that address. Ctrl-C stops it.", dim=True)
+            write(f"http://{HOST}:{listener.getsockname()[1]}/?token={token}")
+            say(
+                "The console is at that address. Whoever has its token can run code as you. Ctrl-C stops it.",
+                dim=True,
+            )
             await server.serve([listener])
         return 0
 

@@ -16,12 +16,13 @@ from retinue.config.faults import shown
 from retinue.errors import InputError, RetinueError
 from retinue.experiments import wording
 from retinue.experiments.analysis import analyse
-from retinue.experiments.conduct import conduct, count_reusable, start_afresh
+from retinue.experiments.conduct import Outcome, conduct, count_reusable, start_afresh
 from retinue.experiments.export import render_csv, render_junit, render_markdown
 from retinue.experiments.findings import Findings
 from retinue.experiments.gate import gate
 from retinue.experiments.page import render_page
 from retinue.experiments.plan import Plan, load_plan
+from retinue.experiments.progress import Progress, published
 from retinue.experiments.records import save_experiment
 from retinue.journal.open import home, open_store
 from retinue.journal.store import Store
@@ -68,16 +69,11 @@ def experiment(
             say(_in_words(plan, reusable))
             if fresh:
                 await start_afresh(plan, store)
-            with progress_bar(plan.trial_count, "trials") as advance:
-                outcome = await conduct(
-                    plan,
-                    store,
-                    retry_failed=retry_failed,
-                    on_trial=lambda so_far: advance(so_far.trials[-1].error is not None),
-                )
-            findings = await analyse(plan, outcome, store)
-            findings.checks = gate(findings, plan.file.require, outcome.unscored, fail_if_worse)
-            await save_experiment(store, findings)
+            async with published(Progress(plan, "experiment", plan.trial_count), store) as progress:
+                outcome = await _conduct_in_view(plan, store, progress, retry_failed)
+                findings = await analyse(plan, outcome, store)
+                findings.checks = gate(findings, plan.file.require, outcome.unscored, fail_if_worse)
+                await save_experiment(store, findings)
         for warning in findings.warnings[len(plan.warnings) :]:
             say_warning(warning)
         if as_json:
@@ -97,6 +93,16 @@ def experiment(
         return 1 if failed else 0
 
     exit_after(work())
+
+
+async def _conduct_in_view(plan: Plan, store: Store, progress: Progress, retry_failed: bool) -> Outcome:
+    with progress_bar(plan.trial_count, "trials") as advance:
+
+        def on_trial(so_far: Outcome) -> None:
+            progress.trials = so_far.trials
+            advance(so_far.trials[-1].error is not None)
+
+        return await conduct(plan, store, retry_failed=retry_failed, on_trial=on_trial)
 
 
 def journal_of(plan: Plan, database: str | None) -> Store:

@@ -39,7 +39,7 @@ def _named(metavar: str, help: str) -> Any:
 
 
 ByStatus = Annotated[Status | None, typer.Option(help="Only runs in this state.")]
-ByText = Annotated[str | None, _named("TEXT", "Only runs with this text.")]
+ByText = Annotated[str | None, _named("TEXT", "Only runs with these words, in any order.")]
 ByFeedback = Annotated[Rating | None, typer.Option(help="Only runs with this feedback.")]
 ByTeam = Annotated[str | None, _named("NAME", "Only this team's runs.")]
 ByUser = Annotated[str | None, _named("NAME", "Only this end user's runs.")]

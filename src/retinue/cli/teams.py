@@ -9,7 +9,7 @@ import typer
 
 from retinue.cli.options import Overlays, Settings, TeamArgument, load
 from retinue.cli.terminal import say, say_warning, write
-from retinue.config.access import MAX_ROUTES, Reach, reach
+from retinue.config.access import reach, reach_lines
 from retinue.config.extras import missing_extras
 from retinue.config.faults import shown
 from retinue.config.files import absolute
@@ -78,19 +78,7 @@ def _access_lines(team: TeamConfig) -> Iterator[str]:
     for agent in team.agents[:MAX_AGENTS_SHOWN]:
         scopes = f" (holds {', '.join(agent.oauth_scopes)})" if agent.oauth_scopes else ""
         yield f"  {agent.name}{scopes}"
-        lines = list(_reach_lines(reach(agent, agents, needs, can_talk_to)))
+        lines = list(reach_lines(reach(agent, agents, needs, can_talk_to)))
         yield from (f"    {line}" for line in lines or ["no tools"])
     if len(team.agents) > MAX_AGENTS_SHOWN:
         yield f"  ... and {len(team.agents) - MAX_AGENTS_SHOWN} more agents."
-
-
-def _reach_lines(reached: Reach) -> Iterator[str]:
-    by_route: dict[tuple[str, ...], list[str]] = {}
-    for tool, route in reached.tools.items():
-        by_route.setdefault(route.steps, []).append(tool)
-    for route in reached.searchers:
-        by_route.setdefault(route.steps, []).append("what it discovers")
-    for steps, tools in by_route.items():
-        yield f"{'by ' + ', then '.join(steps) if steps else 'itself'}: {', '.join(tools)}"
-    if not reached.is_complete:
-        yield f"and perhaps more: the search stops after {MAX_ROUTES:,} routes"

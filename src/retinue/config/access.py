@@ -96,3 +96,20 @@ def reach(
         if route.agent.discover:
             searchers.setdefault(route.agent.name, route)
     return Reach(tools, list(searchers.values()), next(found, None) is None)
+
+
+def route_words(route: Route) -> str:
+    return f"by {', then '.join(route.steps)}" if route.steps else "itself"
+
+
+def reach_lines(reached: Reach) -> Iterator[str]:
+    """What an agent can reach, in words: a line for each route."""
+    by_route: dict[str, list[str]] = {}
+    for tool, route in reached.tools.items():
+        by_route.setdefault(route_words(route), []).append(tool)
+    for route in reached.searchers:
+        by_route.setdefault(route_words(route), []).append("what it discovers")
+    for words, tools in by_route.items():
+        yield f"{words}: {', '.join(tools)}"
+    if not reached.is_complete:
+        yield f"and perhaps more: the search stops after {MAX_ROUTES:,} routes"

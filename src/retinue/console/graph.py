@@ -43,6 +43,8 @@ class Edge:
     kind: EdgeKind
     lacks: list[str] = field(default_factory=list)
     """Scopes for want of which the agent is not offered a tool that it lists."""
+    closes: list[str] = field(default_factory=list)
+    """For a delegation: the delegate's tools for which the asker lacks a scope."""
     taken: int = 0
     refused: int = 0
 
@@ -67,7 +69,7 @@ class Graph:
 
 
 def team_graph(team: TeamConfig) -> Graph:
-    graph, needs = Graph(), known_tools(team)
+    graph, needs, agents = Graph(), known_tools(team), {agent.name: agent for agent in team.agents}
     for agent in team.agents:
         node = graph.node("agent", agent.name)
         node.note, node.scopes = agent.role, list(agent.oauth_scopes)
@@ -77,7 +79,9 @@ def team_graph(team: TeamConfig) -> Graph:
         for name in agent.handoffs:
             graph.edge(agent.name, name, "handoff")
         for name in agent.delegates:
-            graph.edge(agent.name, name, "delegation")
+            delegation = graph.edge(agent.name, name, "delegation")
+            if name in agents:
+                delegation.closes = _closed_tools(agents[name], agent, needs)
         _add_tools(graph, team, agent, needs)
     for opener, others in partners(team.dialogues).items():
         for name in others:
@@ -89,6 +93,12 @@ def team_graph(team: TeamConfig) -> Graph:
         for speaker, follower in graph.workflow.agent_pairs():
             graph.edge(speaker, follower, "next")
     return graph
+
+
+def _closed_tools(delegate: Agent, asker: Agent, needs: dict[str, Scopes]) -> list[str]:
+    own, narrowed = held_scopes(delegate), held_scopes(delegate, [asker])
+    needed = {tool: needs.get(tool, frozenset()) for tool in delegate.tool_names}
+    return [tool for tool, scopes in needed.items() if scopes <= own and not scopes <= narrowed]
 
 
 def _add_tools(graph: Graph, team: TeamConfig, agent: Agent, needs: dict[str, Scopes]) -> None:

@@ -1,4 +1,4 @@
-"""Keeps other web pages in the same browser from reading the console or acting through it."""
+"""Asks for the console's token, and keeps other web pages in the same browser out."""
 
 import re
 import secrets
@@ -9,6 +9,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 TOKEN_HEADER = "x-console-token"
+NEEDS_TOKEN = "This needs the token. Open the address that `retinue console` printed when it last started."
 LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
 """Any port, so that the console works through an SSH tunnel."""
 
@@ -27,8 +28,10 @@ HEADERS = {
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app, self._token = app, token
+    """Every action needs the token. If `is_private`, so does all but the page itself, which holds no data."""
+
+    def __init__(self, app: ASGIApp, token: str, is_private: bool) -> None:
+        self._app, self._token, self._is_private = app, token, is_private
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -55,8 +58,10 @@ class Guard:
         follows_link = reads and request.scope["path"] == "/" and headers.get("sec-fetch-dest") == "document"
         if is_foreign and not follows_link:
             return "The console does not answer other web pages."
-        if not reads and not secrets.compare_digest(
-            headers.get(TOKEN_HEADER, "").encode(), self._token.encode()
-        ):
-            return "This page is not from the console that is running now. Reload it."
-        return None
+        path = request.scope["path"]
+        is_open = reads and (not self._is_private or path == "/" or path.startswith("/static/"))
+        # A frame cannot send a header. There is no cookie, which every other port of this host would be sent.
+        given = headers.get(TOKEN_HEADER) or request.query_params.get("token", "")
+        return (
+            None if is_open or secrets.compare_digest(given.encode(), self._token.encode()) else NEEDS_TOKEN
+        )

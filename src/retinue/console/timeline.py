@@ -42,16 +42,26 @@ def entry(event: ev.Event, length: int | None = EXCERPT_LENGTH) -> dict[str, Any
     shown: dict[str, Any] = {
         name: value for name, value in fields.items() if isinstance(value, str | int | float)
     }
+    if isinstance(event, ev.RunStarted) and event.context:
+        shown["context"] = as_text(event.context)[:length]
     if isinstance(event, ev.ModelReplied):
         shown |= {"calls": _calls(event.message, length), "truncated": "truncated" in event.message}
     return shown | _excerpt(as_text(body), length)
 
 
+async def whole_event(store: Store, run_id: str, seq: int) -> dict[str, Any]:
+    if events := await store.events(run_id, after=seq - 1):
+        return entry(events[0], length=None)
+    raise InputError(f"Run {run_id} has no event {seq}.")
+
+
 async def prompt_at(store: Store, run_id: str, seq: int) -> dict[str, Any]:
-    events = (await store.events(run_id))[:seq]
-    asked = events[-1]
+    stored = await store.events(run_id)
+    events, asked = stored[:seq], stored[:seq][-1]
     if asked.seq != seq or not isinstance(asked, ev.ModelAsked):
         raise InputError(f"Event {seq} of run {run_id} is not a request to a model.")
+    if (outcome := _outcome_of(asked, stored[seq:])) == "withheld":
+        raise InputError("This request was never sent: a pause or a message came first.")
     turn = (await state_of(store, events)).turns[asked.turn]
     messages = assemble(turn.preamble or [], turn.shown, asked.left_out)
     return {
@@ -59,9 +69,24 @@ async def prompt_at(store: Store, run_id: str, seq: int) -> dict[str, Any]:
             {"role": message["role"], "text": as_text(message.get("content")), "calls": _calls(message, None)}
             for message in messages
         ],
+        "was_answered": outcome == "answered",
         "tools": turn.tools or [],
         "left_out": sum(end - first for first, end in asked.left_out),
     }
+
+
+def _outcome_of(asked: ev.ModelAsked, later: list[ev.Event]) -> str | None:
+    """A request is journaled before it is sent, and a signal that the same commit brings in withholds it."""
+    for event in later:
+        if isinstance(event, ev.SignalHeeded) and (event.signal == "pause" or event.turn == asked.turn):
+            return "withheld"
+        if isinstance(event, ev.ModelReplied) and event.turn == asked.turn:
+            return "answered"
+        if isinstance(event, ev.RunStopped | ev.RunResumed) or (
+            isinstance(event, ev.ModelAsked) and event.turn == asked.turn
+        ):
+            break
+    return None
 
 
 def as_text(value: Any) -> str:

@@ -1,9 +1,11 @@
-"""A workflow that is written in YAML, as a graph of its steps."""
+"""A workflow as a graph of its steps, and how far a run has come in it."""
 
+import re
 from dataclasses import dataclass, field
 
 from retinue.config.expressions import names_in
 from retinue.config.schema.workflow import Step, id_part, labelled, removed_names
+from retinue.run.core.state import RunState, StepState
 
 
 @dataclass(slots=True)
@@ -19,6 +21,9 @@ class StepNode:
     tool: str | None = None
     inside: str | None = None
     """The `for_each` node whose body it is in."""
+    state: str = ""
+    """In a run: `live`, `failed` or `done`, and empty if it has not begun."""
+    times: int = 0
 
 
 @dataclass(slots=True)
@@ -59,6 +64,43 @@ def workflow_graph(steps: list[Step]) -> WorkflowGraph:
     exits = drawing.scope(steps, [(drawing.add([], "start", "input"), "")], "")
     drawing.add(exits, "end", "output")
     return drawing.graph
+
+
+def steps_taken(state: RunState) -> WorkflowGraph:
+    """For a workflow in Python, whose steps are known only once they begin. One name is one node."""
+    graph = WorkflowGraph([start := StepNode("s0", "start", "input")])
+    by_path: dict[str, StepNode] = {}
+    for step in state.workflow.values():
+        began, path = step.began, _path(step, state)
+        if path not in by_path:
+            by_path[path] = StepNode(f"s{len(graph.nodes)}", began.kind, began.name, step=path)
+            graph.nodes.append(by_path[path])
+        earlier = state.workflow.get(began.after) or state.workflow.get(began.parent)
+        edge = StepEdge((by_path[_path(earlier, state)] if earlier else start).id, by_path[path].id)
+        if edge not in graph.edges and edge.source != edge.target:
+            graph.edges.append(edge)
+    return graph
+
+
+def light_steps(graph: WorkflowGraph, state: RunState) -> None:
+    """Mark each node with how its steps stand. One item that is still at work keeps it live."""
+    by_path: dict[str, list[StepState]] = {}
+    for step in state.workflow.values():
+        by_path.setdefault(_path(step, state), []).append(step)
+    for node in graph.nodes:
+        if node.kind != "until" and (steps := by_path.get(node.step)):
+            states = {"done" if step.ended else "failed" if step.failed else "live" for step in steps}
+            node.state = next(name for name in ("live", "failed", "done") if name in states)
+            node.times = len(steps)
+
+
+def _path(step: StepState, state: RunState) -> str:
+    """A step's id as its node has it: with `*` for an item, and without what tells repeats apart."""
+    began = step.began
+    outer = _path(state.workflow[began.parent], state) if began.parent else ""
+    item = began.item if began.item in (None, "fallback") else "*"
+    name = "*" if outer and re.fullmatch(r"round \d+", began.name) else id_part(began.name)
+    return "/".join(filter(None, [outer, item, name]))
 
 
 class _Drawing:

@@ -128,6 +128,15 @@ class Reputation:
             for peer, opinion in self._opinions.items()
         ]
 
+    def evidence(self, peer: str) -> dict[str, Any]:
+        """What a peer's standing rests on: its `own` evidence, and what each witness adds, as `heard`."""
+        opinion, heard = self._opinions[peer], []
+        for witness, evidence in opinion.heard.items():
+            weight, (good, bad, _) = self._credibility(witness), self._faded(evidence)
+            heard.append({"witness": witness, "good": weight * good, "bad": weight * bad})
+        good, bad, _ = self._faded(opinion.own)
+        return {"own": {"good": good, "bad": bad}, "heard": heard}
+
     def _observe(self, peer: str, good: float, bad: float) -> None:
         if self.frozen:
             return
@@ -203,6 +212,11 @@ class Reputation:
 
 async def standings(store: Storage, clock: Callable[[], float] = time.time) -> list[Standing]:
     """What every agent in a journal thinks of each of its peers now."""
+    return [standing for book in await reputations(store, clock) for standing in book.standings()]
+
+
+async def reputations(store: Storage, clock: Callable[[], float] = time.time) -> list[Reputation]:
+    """Those of all the agents in a journal, to be read only."""
     books: dict[tuple[str, str], Reputation] = {}
     for _, record in await store.scan(SPACE):
         team, agent = record["team"], record["agent"]
@@ -211,4 +225,4 @@ async def standings(store: Storage, clock: Callable[[], float] = time.time) -> l
                 agent, Trust(half_life=record["half_life"]), team=team, clock=clock
             )
         books[team, agent]._restore(record)
-    return [standing for book in books.values() for standing in book.standings()]
+    return list(books.values())

@@ -3,6 +3,7 @@
 import difflib
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from retinue.config.load import LoadedTeam
@@ -14,8 +15,13 @@ def configuration_diff(baseline: LoadedTeam, variant: LoadedTeam) -> list[str]:
 
     The teams are compared as the journal keeps them, which is without secrets.
     """
-    folder = f"{baseline.path.parent}{os.sep}" if baseline.path else ""
-    before, after = (dict(_values((team.definition or {})["team"], ())) for team in (baseline, variant))
+    return definition_diff(baseline.definition or {}, variant.definition or {})
+
+
+def definition_diff(baseline: dict[str, Any], variant: dict[str, Any]) -> list[str]:
+    """The same for two stored teams."""
+    folder = f"{Path(baseline['path']).parent}{os.sep}"
+    before, after = (dict(_values(definition["team"], ())) for definition in (baseline, variant))
     lines = []
     for path in before | after:
         changes = list(difflib.unified_diff(before.get(path, []), after.get(path, []), n=2, lineterm=""))

@@ -45,13 +45,18 @@ _SUMMARY = summary_columns(_STATUS)
 LANE = "lane_of(%(team)s, %(session)s, %(caller)s, %(user)s)"
 _CONDITIONS = {name: re.sub(r":(\w+)", r"%(\1)s", sql) for name, sql in CONDITIONS.items()} | {
     "status": f"{_STATUS} = %(status)s",
-    "text": """strpos(lower(concat_ws(' ', run_id, input, output, error) COLLATE "und-x-icu"),
-                      lower(%(text)s COLLATE "und-x-icu")) > 0""",
+    "word": "number IN (SELECT run FROM words WHERE strpos(text, %(word)s) > 0)",
+    "more_words": """NOT EXISTS (SELECT FROM jsonb_array_elements_text(%(more_words)s::jsonb) word
+        WHERE NOT EXISTS (SELECT FROM words WHERE run = number AND strpos(text, word) > 0))""",
 }
 
 
 def _escaped_all(run_ids: Sequence[str]) -> list[str]:
     return list(escaped({run_id: run_id for run_id in run_ids}).values())
+
+
+def _signals(column: str) -> list[Signal]:
+    return [Signal(kind, text) for kind, text, *_ in json.loads(column)]
 
 
 class PostgresStore:
@@ -83,7 +88,7 @@ class PostgresStore:
         if time.monotonic() - sent > self.silence / 2 and not (events and isinstance(events[-1], RunStopped)):
             # We may have been frozen since the commit, and the caller may be about to start a tool.
             await self._confirm(lease)
-        return [Signal(kind, text) for kind, text, *_ in json.loads(outcome)]
+        return _signals(outcome)
 
     async def _confirm(self, lease: Lease) -> None:
         current = "SELECT FROM runs WHERE run_id = %(run_id)s AND epoch = %(epoch)s"
@@ -122,6 +127,10 @@ class PostgresStore:
                WHERE run_id = %(run_id)s RETURNING number""",
             entry=json.dumps([signal.kind, signal.text, new_ticket()]),
         )
+
+    async def signals(self, run_id: str) -> list[Signal]:
+        rows = await self._about(run_id, "SELECT signals FROM runs WHERE run_id = %(run_id)s")
+        return _signals(rows[0]["signals"])
 
     async def events(self, run_id: str, after: int = 0) -> list[Event]:
         rows = await self._about(
@@ -245,6 +254,7 @@ class PostgresStore:
                     RETURNING number, lane_of(team, session, caller, "user") AS lane
                 ),
                 their_events AS (DELETE FROM events WHERE run IN (SELECT number FROM gone)),
+                their_words AS (DELETE FROM words WHERE run IN (SELECT number FROM gone)),
                 their_activity AS (DELETE FROM activity WHERE run IN (SELECT number FROM gone)),
                 their_entries AS (DELETE FROM session_entries WHERE run IN (SELECT number FROM gone)),
                 their_locks AS (DELETE FROM session_locks WHERE (run, lane) IN (TABLE gone))

@@ -23,9 +23,13 @@ _STAGED = {
     "events": "run, seq, type, data",
     "session_entries": "position, run, seq",
     "activity": f"run, {_ACTIVITY}",
+    "words": "run, part, text",
     "records": "space, key, value",
 }
-_IN_SQLITE = {"events": f"place / {PLACES_PER_RUN} AS run, place % {PLACES_PER_RUN} AS seq, type, data"}
+_IN_SQLITE = {
+    "events": f"place / {PLACES_PER_RUN} AS run, place % {PLACES_PER_RUN} AS seq, type, data",
+    "words": f"place / {PLACES_PER_RUN} AS run, place % {PLACES_PER_RUN} AS part, text",
+}
 
 _DIFFERENCES = """
 SELECT run_id FROM old_runs old JOIN runs USING (run_id)
@@ -46,6 +50,9 @@ WITH added AS (
 ), their_activity AS (
     INSERT INTO activity SELECT added.number, {_ACTIVITY}
     FROM added JOIN old_runs old USING (run_id) JOIN old_activity activity ON run = old.number
+), their_words AS (
+    INSERT INTO words SELECT added.number, part, text
+    FROM added JOIN old_runs old USING (run_id) JOIN old_words ON run = old.number
 ), their_entries AS (
     INSERT INTO session_entries (lane, run, seq)
     SELECT lane_of(team, session, caller, "user"), added.number, seq

@@ -66,6 +66,18 @@ CREATE TABLE session_entries (
 INSERT INTO session_entries (lane, run, seq)
 SELECT lane_of(team, session, caller, NULL), number, (SELECT max(seq) FROM events WHERE run = number)
 FROM runs WHERE session IS NOT NULL AND status = 'completed' ORDER BY number;
+CREATE TABLE words (run bigint, part bigint, text text NOT NULL, PRIMARY KEY (run, part));
+INSERT INTO words
+SELECT DISTINCT ON (1, 2) run, CASE type WHEN 'run_started' THEN 0 WHEN 'run_stopped' THEN 1 ELSE seq END,
+       lower(regexp_replace(
+           concat_ws(' ', e->>'run_id', e->>'session', e->'labels'->>'fork_of', e->>'input', e->>'output',
+                     e->>'error', e->'message'->>'performative', e->'message'->>'content'),
+           'data:[\w/+.-]+;base64,[\w/+=]+', '', 'g'
+       ) COLLATE "und-x-icu")
+FROM (
+    SELECT run, seq, type, replace(data, '\u0000', '\u0020')::jsonb AS e FROM events
+    WHERE type IN ('run_started', 'run_stopped', 'dialogue_sent', 'dialogue_received')
+) said ORDER BY 1, 2, seq DESC;
 CREATE TABLE activity (
     run bigint, kind text, agent text, name text, calls bigint NOT NULL, failures bigint NOT NULL,
     input_tokens bigint NOT NULL, output_tokens bigint NOT NULL, cost float8, unpriced bigint NOT NULL,
@@ -147,6 +159,10 @@ BEGIN
 
     INSERT INTO events
     SELECT r.number, (e->0)::bigint, e->>1, e->>2, own_ticket FROM jsonb_array_elements(entry->'events') e;
+    IF entry ? 'words' THEN
+        INSERT INTO words SELECT r.number, key::bigint, value FROM jsonb_each_text(entry->'words')
+        ON CONFLICT (run, part) DO UPDATE SET text = excluded.text;
+    END IF;
     IF entry->'changes' <> '{}' THEN
         r := jsonb_populate_record(r, entry->'changes');
         UPDATE runs SET

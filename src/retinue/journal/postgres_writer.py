@@ -15,6 +15,7 @@ from retinue.journal.postgres_link import Link, Row, escaped, new_ticket
 from retinue.journal.postgres_presence import Presence
 from retinue.journal.store import JournalUnavailable, Lease
 from retinue.journal.summaries import columns_after, columns_at_start, stop_in
+from retinue.journal.words import searchable
 
 MAX_BATCH_BYTES = 8_000_000
 
@@ -48,6 +49,8 @@ class Writer:
         more: Row = {"events": [(event.seq, event.type, encode(event)) for event in events]}
         if events and isinstance(events[0], RunStarted):
             more["start"] = escaped(columns_at_start(events[0])) | {"owner": self._presence.owner}
+        if words := {str(part): text for part, text in searchable(events)}:
+            more["words"] = words
         if stopped := stop_in(events):
             more["activity"] = [escaped(dict(zip(ACTIVITY, row, strict=True))) for row in stopped.activity]
         return self._queue(lease, _entry(lease, changes, more))

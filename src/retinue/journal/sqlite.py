@@ -41,6 +41,7 @@ from retinue.journal.summaries import (
     summary_of,
 )
 from retinue.journal.totals import totals_of, totals_query
+from retinue.journal.words import searchable
 
 RELEASE_RETRY_SECONDS = 0.5
 
@@ -49,7 +50,10 @@ _STATUS = """CASE WHEN status = 'running' AND coalesce(owner, '') NOT IN (SELECT
 _SUMMARY = summary_columns(_STATUS)
 _CONDITIONS = CONDITIONS | {
     "status": f"{_STATUS} = :status",
-    "text": "mentions(:text, run_id, input, output, error)",
+    "word": f"number IN (SELECT place / {PLACES_PER_RUN} FROM words WHERE instr(text, :word))",
+    "more_words": f"""NOT EXISTS (SELECT 1 FROM json_each(:more_words) WHERE NOT EXISTS (
+        SELECT 1 FROM words WHERE place >= number * {PLACES_PER_RUN}
+        AND place < (number + 1) * {PLACES_PER_RUN} AND instr(text, value)))""",
 }
 
 
@@ -59,6 +63,10 @@ def _places(run_number: int) -> tuple[int, int]:
 
 def _lane(row: sqlite3.Row) -> str:
     return lane_of(*(row[name] for name in SessionKey._fields))
+
+
+def _signals(row: sqlite3.Row) -> list[Signal]:
+    return [Signal(*signal) for signal in json.loads(row["signals"])] if row["signals"] else []
 
 
 class SQLiteStore:
@@ -90,11 +98,13 @@ class SQLiteStore:
             "INSERT INTO events VALUES (?, ?, ?)",
             [(first + event.seq, event.type, data) for event, data in zip(events, encoded, strict=True)],
         )
+        for part, text in searchable(events):
+            db.execute("INSERT OR REPLACE INTO words VALUES (?, ?)", (first + part, text))
         if changes := columns_after(events):
             self._update(row["number"], changes)
         if stopped := stop_in(events):
             self._index(row, stopped)
-        return [Signal(*signal) for signal in json.loads(row["signals"])] if row["signals"] else []
+        return _signals(row)
 
     def _index(self, row: sqlite3.Row, stopped: RunStopped) -> None:
         self._db.executemany(
@@ -172,6 +182,9 @@ class SQLiteStore:
             self._update(row["number"], {"signals": json.dumps(signals)})
 
         await self._writer.write(add)
+
+    async def signals(self, run_id: str) -> list[Signal]:
+        return _signals(self._row(run_id))
 
     async def events(self, run_id: str, after: int = 0) -> list[Event]:
         query = "SELECT type, data FROM events WHERE place > ? AND place < ? ORDER BY place"
@@ -295,6 +308,7 @@ class SQLiteStore:
     def _delete_run(self, row: sqlite3.Row) -> None:
         number = row["number"]
         self._db.execute("DELETE FROM events WHERE place > ? AND place < ?", _places(number))
+        self._db.execute("DELETE FROM words WHERE place >= ? AND place < ?", _places(number))
         self._db.execute("DELETE FROM activity WHERE run = ?", [number])
         self._db.execute("DELETE FROM runs WHERE number = ?", [number])
         for table in ("session_entries", "session_locks") if row["session"] is not None else ():

@@ -11,6 +11,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from retinue.errors import InputError, RetinueError
+from retinue.journal.events import decode
+from retinue.journal.words import START, STOP, searchable
 
 FORMAT_VERSION = 2
 APPLICATION_ID = 0x52544E55  # "RTNU"
@@ -65,6 +67,12 @@ INSERT INTO session_entries
 SELECT lane_of(team, session, caller, NULL), number, number,
        (SELECT max(place) FROM events WHERE place < (number + 1) * {PLACES_PER_RUN}) % {PLACES_PER_RUN}
 FROM runs WHERE session IS NOT NULL AND status = 'completed';
+CREATE TABLE words (place INTEGER PRIMARY KEY, text TEXT NOT NULL);
+INSERT OR REPLACE INTO words
+SELECT CASE type WHEN 'run_started' THEN place - place % {PLACES_PER_RUN} + {START}
+                 WHEN 'run_stopped' THEN place - place % {PLACES_PER_RUN} + {STOP} ELSE place END,
+       words_of(type, data)
+FROM events WHERE type IN ('run_started', 'run_stopped', 'dialogue_sent', 'dialogue_received') ORDER BY place;
 CREATE TABLE activity (
     run INTEGER NOT NULL, kind TEXT NOT NULL, agent TEXT NOT NULL, name TEXT NOT NULL,
     calls INTEGER NOT NULL, failures INTEGER NOT NULL,
@@ -103,7 +111,6 @@ def connect(path: Path) -> sqlite3.Connection:
             "Name another with `database.path` in the team file, --database or $RETINUE_HOME."
         ) from None
     db.row_factory = sqlite3.Row
-    db.create_function("mentions", -1, _mentions, deterministic=True)
     return db
 
 
@@ -125,9 +132,8 @@ def scrub(path: Path) -> None:
         ) from None
 
 
-def _mentions(text: str, *columns: str | None) -> bool:
-    """SQLite's own functions know the case of ASCII letters only, and stop at a NUL."""
-    return text.lower() in " ".join(filter(None, columns)).lower()
+def _words_of(type_name: str, data: str) -> str:
+    return "".join(text for _, text in searchable([decode(type_name, data)]))
 
 
 @contextmanager
@@ -156,6 +162,7 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
 
 def _migrate(db: sqlite3.Connection) -> None:
     db.create_function("lane_of", 4, lane_of, deterministic=True)
+    db.create_function("words_of", 2, _words_of, deterministic=True)
     with transaction(db):
         for migration in _MIGRATIONS[_format(db)[1] :]:  # another process may have been quicker
             for statement in migration.split(";"):

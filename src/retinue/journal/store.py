@@ -104,7 +104,7 @@ class RunFilter:
     session: str | None = None
     caller: str | None = None
     text: str | None = None
-    """Found in the id, input, output or error, in any letter case."""
+    """Words, in any order and letter case, each found in the id, session, input, output or error."""
     before: int | None = None
     """Only runs with a lower `number`, for paging."""
     stopped_before: float | None = None
@@ -183,6 +183,9 @@ class Store(Protocol):
         """Give up a lease and leave the run's status as it was before the claim."""
 
     async def signal(self, run_id: str, signal: Signal) -> None: ...
+
+    async def signals(self, run_id: str) -> list[Signal]:
+        """Every signal that the run has been sent, heeded or not. Raises `UnknownRun`."""
 
     async def events(self, run_id: str, after: int = 0) -> list[Event]:
         """The run's events with `seq` above `after`. Raises `UnknownRun`."""

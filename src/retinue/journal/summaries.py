@@ -7,6 +7,7 @@ from typing import Any
 
 from retinue.journal.events import TRIAL_LABEL, Event, RunResumed, RunStarted, RunStopped
 from retinue.journal.store import RunFilter, RunSummary
+from retinue.journal.words import words_in
 
 EXCERPT_LENGTH = 500
 
@@ -71,7 +72,11 @@ def summary_of(row: Mapping[str, Any]) -> RunSummary:
 
 
 def filter_values(where: RunFilter | None) -> dict[str, Any]:
-    return {name: value for name, value in asdict(where or RunFilter()).items() if value is not None}
+    """By the name of each condition, its value. A search becomes its longest `word`, and `more_words`."""
+    values = asdict(where or RunFilter())
+    if words := sorted(words_in(values.pop("text") or ""), key=len):
+        values |= {"word": words.pop(), "more_words": json.dumps(words) if words else None}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _columns_at_stop(stopped: RunStopped) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The interface between a run and a model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -46,6 +46,8 @@ class Request:
     """More fields for this one request's body, such as a grammar."""
     prefill: str = ""
     """The start of the reply, for a server that continues a last assistant message."""
+    on_wait: Callable[[str], Awaitable[None]] | None = None
+    """Is told why, before a wait for another attempt that is long enough to be noticed."""
 
 
 @dataclass(slots=True)

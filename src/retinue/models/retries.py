@@ -20,6 +20,7 @@ from retinue.models.failures import (
 from retinue.models.wrapper import Wrapper
 
 FIRST_WAIT = 0.25
+NOTICEABLE_WAIT = 2
 LONGEST_BACKOFF = 30
 LONGEST_RETRY_AFTER = 600
 RATE_LIMIT_SECONDS = 120
@@ -66,6 +67,8 @@ class Retrying(Wrapper):
                 raise RequestFailed(f"{last} Tried {len(failures)} times." if failures[1:] else str(last))
             wait = _wait(last, len(failures), deadline - time.monotonic())
             rate_limited_for += wait * is_waited_out
+            if request.on_wait and wait >= NOTICEABLE_WAIT:
+                await request.on_wait(f"Waiting {wait:.0f} s to ask again. {last}")
             await asyncio.sleep(wait)
             request = replace(request, seconds_left=deadline - time.monotonic())
             if correction := _CORRECTIONS.get(type(last)):

@@ -2,42 +2,48 @@
 
 import { get, keepFresh } from "./api.js";
 import { h, redrawn } from "./dom.js";
-import { address, ago, date, duration, number } from "./format.js";
-import { listing } from "./listing.js";
-import { badge, empty, heading, rowLink, table } from "./parts.js";
+import { address, ago, counted, date, duration, number, search } from "./format.js";
+import { filter, listing, searchBox } from "./listing.js";
+import { badge, card, empty, heading, rowLink, table } from "./parts.js";
 
 const MAX_STANDINGS = 200;
 
-const outcome = (side) => badge(side.status, side.output || side.status);
-
-// A row is the sides of one dialogue, oldest first.
 const COLUMNS = [
-  ["status", "Outcome", ([first]) => outcome(first)],
+  ["status", "Outcome", outcome],
   ["wide", "Dialogue", about],
-  ["figure", "Messages", ([first]) => (first.stopped_at ? number(first.steps) : "")],
-  ["when", "Started", ([first]) => ago(first.started_at)],
+  ["figure", "Messages", ({ messages }) => number(messages)],
+  ["when", "Started", ({ started_at }) => ago(started_at)],
 ];
 
-function about([{ labels, run_id, input, team }]) {
-  const href = labels.protocol ? address("dialogues", labels.conversation) : address("runs", run_id);
-  return [h("div", null, rowLink(href, `${labels.agent}: ${input}`)), h("small", null, team)];
+/** One badge if all sides saw the same end, or else one for each. */
+function outcome({ outcomes }) {
+  if (new Set(outcomes.map(({ label }) => label)).size === 1)
+    return badge(outcomes[0].tone, outcomes[0].label);
+  return outcomes.map(({ agent, label, tone }) => h("div", null, badge(tone, `${agent}: ${label}`)));
+}
+
+function about({ conversation, run_id, title, team, opening }) {
+  const href = conversation ? address("dialogues", conversation) : address("runs", run_id);
+  return [
+    h("div", null, rowLink(href, title)),
+    h("small", null, [team, opening].filter(Boolean).join(" · ")),
+  ];
 }
 
 export async function dialoguesPage(visit) {
-  const standing = h("div");
+  const standing = h("div.stack");
   const showStanding = redrawn(standing, drawStandings);
-  const joined = (sides) => [
-    ...Map.groupBy(sides, (side) => side.labels.conversation ?? side.run_id).values(),
-  ];
+  const refresh = async () =>
+    showStanding(rounded(await get("standings", { team: visit.query.get("team") })));
+  const names = h("div", null, filter("team", "Team"), filter("agent", "Agent"), filter("peer", "With"));
   const [list] = await Promise.all([
     listing(visit, {
       noun: "dialogues",
-      fixed: { kind: "dialogue" },
-      draw: (sides) =>
-        table(
-          COLUMNS,
-          joined(sides).map((each) => each.toReversed()),
-        ),
+      filters: [
+        searchBox("names and messages"),
+        h("details", null, h("summary.button", null, "More filters"), names),
+      ],
+      draw: (rows) => table(COLUMNS, rows),
       whenEmpty: empty(
         "No dialogues yet",
         "They appear when agents talk under a protocol, as set in a team's ",
@@ -45,36 +51,35 @@ export async function dialoguesPage(visit) {
         " section.",
       ),
     }),
-    keepFresh(visit.signal, () => get("standings").then(showStanding)),
+    keepFresh(visit.signal, refresh),
   ]);
   return [heading("Dialogues"), h("div.run-body", null, h("div", null, list), h("aside", null, standing))];
 }
 
 export async function dialoguePage({ id, signal }) {
-  const [title, diagram, standing] = [h("div"), h("div.card.scroll"), h("div")];
-  const showTitle = redrawn(title, (sides) => [
-    heading(sides[0].labels.protocol),
+  const [title, diagram, standing] = [h("div"), h("div.card.scroll"), h("div.stack")];
+  const sideLink = ({ agent, run_id }) => h("a", { href: address("runs", run_id) }, `${agent}'s events`);
+  const showTitle = redrawn(title, (about) => [
+    heading(about.protocol),
     h(
-      "p.facts",
+      "div.facts",
       null,
-      outcome(sides[0]),
+      outcome(about),
       h("code", null, id),
-      h("span", null, date(sides[0].started_at)),
-      sides.map(sideLink),
+      h("span", null, date(about.started_at)),
+      about.outcomes.map(sideLink),
     ),
   ]);
   const [showDiagram, showStanding] = [redrawn(diagram, drawSequence), redrawn(standing, drawStandings)];
   await keepFresh(signal, async () => {
-    const { sides, agents, steps, standings } = await get("dialogue", { id });
+    const { agents, steps, standings, ...about } = await get("dialogue", { id });
     if (signal.aborted) return;
-    showTitle(sides);
+    showTitle(about);
     showDiagram({ agents, steps });
-    showStanding(standings);
+    showStanding(rounded(standings));
   });
   return [title, h("div.run-body", null, diagram, h("aside", null, standing))];
 }
-
-const sideLink = (side) => h("a", { href: address("runs", side.run_id) }, `${side.labels.agent}'s events`);
 
 /** A grid with two columns for each agent, whose lifeline runs between them. */
 function drawSequence({ agents, steps }) {
@@ -110,28 +115,53 @@ function drawSequence({ agents, steps }) {
   return grid;
 }
 
+/** Evidence fades by the second, and each change would redraw the list under the reader. */
+const rounded = (standings) =>
+  JSON.parse(
+    JSON.stringify(standings, (_, value) => (typeof value === "number" ? +value.toFixed(2) : value)),
+  );
+
 function drawStandings(standings) {
-  const lowest = standings.toSorted((a, b) => a.score - b.score).slice(0, MAX_STANDINGS);
-  const columns = [
-    [
-      "wide",
-      "Agent",
-      ({ peer, blacklisted_until: until }) => [peer, " ", until && badge("failed", "blacklisted")],
-    ],
-    ["name", "In the eyes of", ({ agent }) => agent],
-    [
-      "score",
-      "Standing",
-      ({ score }) => [h("meter", { value: score, low: 0.35, high: 0.6, optimum: 1 }), score.toFixed(2)],
-    ],
+  if (!standings.length)
+    return h(
+      "div.card",
+      null,
+      empty("No standings yet", "An agent forms an opinion of a peer from how their dialogues end."),
+    );
+  const teams = Map.groupBy(standings.slice(0, MAX_STANDINGS), ({ team }) => team);
+  return [
+    [...teams].map(([team, all]) => card(team ? `Standings in ${team}` : "Standings", all.map(drawStanding))),
+    standings.length > MAX_STANDINGS && h("p.notice", null, `These are the lowest ${MAX_STANDINGS}.`),
   ];
-  const none = empty("No standings yet", "An agent forms an opinion of a peer from how their dialogues end.");
-  const cut =
-    standings.length > MAX_STANDINGS && h("p.notice", null, `These are the lowest ${MAX_STANDINGS}.`);
+}
+
+function drawStanding({ team, agent, peer, score, blacklisted_until: until, own, heard }) {
+  const weights = ({ good, bad }) => `${good.toFixed(1)} for, ${bad.toFixed(1)} against`;
   return h(
-    "section.card.flush",
-    { "aria-label": "Standing" },
-    standings.length ? table(columns, lowest) : none,
-    cut,
+    "div.standing",
+    null,
+    h(
+      "p.line",
+      null,
+      h("span.words", null, h("b", null, peer), ` in the eyes of ${agent}`),
+      h("meter", { value: score, low: 0.35, high: 0.6, optimum: 1 }),
+      score.toFixed(2),
+    ),
+    until && badge("failed", `blacklisted until ${date(until)}`),
+    h(
+      "p.muted",
+      null,
+      `Own evidence: ${weights(own)}. `,
+      h("a", { href: search("dialogues", { team, agent, peer }) }, "Their dialogues"),
+    ),
+    heard.length > 0 &&
+      h(
+        "details.muted",
+        null,
+        h("summary", null, `Hearsay from ${counted(heard.length, "agent")}: ${weights(sumOf(heard))}`),
+        heard.map((each) => h("p", null, `${each.witness}: ${weights(each)}`)),
+      ),
   );
 }
+
+const sumOf = (heard) => heard.reduce((a, b) => ({ good: a.good + b.good, bad: a.bad + b.bad }));

@@ -1,9 +1,9 @@
-// Experiments: the list, and one report.
+// Experiments and searches: those under way, the finished ones, and one report.
 
-import { get, keepFresh } from "./api.js";
+import { get, keepFresh, queryOf, token } from "./api.js";
 import { h, redrawn } from "./dom.js";
 import { address, ago, number } from "./format.js";
-import { badge, empty, heading, rowLink, table } from "./parts.js";
+import { badge, card, diff, empty, heading, rowLink, table } from "./parts.js";
 
 const COLUMNS = [
   [
@@ -30,30 +30,67 @@ function verdicts({ verdicts, complete }) {
 }
 
 export async function experimentsPage({ signal }) {
-  const card = h("div.card.flush");
+  const [live, finished] = [h("div.stack"), h("div.card.flush")];
   const none = empty(
     "No experiments yet",
     "Find out whether a change helped with ",
     h("code", null, "retinue experiment FILE"),
     ".",
   );
-  const show = redrawn(card, (all) => (all.length ? table(COLUMNS, all) : none));
-  await keepFresh(signal, () => get("experiments").then(show));
-  return [heading("Experiments"), card];
+  const showLive = redrawn(live, (all) => all.map(drawProgress));
+  const showFinished = redrawn(finished, (all) => (all.length ? table(COLUMNS, all) : none));
+  await keepFresh(signal, async () => {
+    const underWay = await get("progress"); // first, so that one which ends meanwhile is in either list
+    const all = await get("experiments");
+    showLive(underWay.map((each) => ({ ...each, at: null })));
+    showFinished(all);
+    finished.hidden = underWay.length > 0 && !all.length;
+  });
+  return [heading("Experiments"), h("div.stack", null, live, finished)];
 }
 
-export async function experimentPage({ id, signal }) {
+function drawProgress({ name, kind, done, total, variants, steps, proposal }) {
+  const mean = (metric) => ["number", metric, ({ means }) => means[metric]?.toFixed(2) ?? "–"];
+  const columns = [
+    ["wide", "Variant, so far", (variant) => variant.name],
+    ["number", "Trials", (variant) => number(variant.trials)],
+    ["number", "Failed", (variant) => number(variant.failed)],
+    ...Object.keys(variants[0]?.means ?? {}).map(mean),
+  ];
+  const trials = `${number(done)} of ${kind === "search" ? "at most " : ""}${number(total)} trials`;
+  return card(
+    [name, badge("running", `${kind} under way`)],
+    h("p.facts", null, h("progress", { value: done, max: total }), trials),
+    steps.map((step) => h("p", null, step)),
+    variants.length > 0 && h("div.scroll", null, table(columns, variants)),
+    kind === "search" && [
+      h("h3", null, "Proposed overlay"),
+      diff(proposal, "Nothing better has been found yet."),
+    ],
+  );
+}
+
+export async function experimentPage({ id, signal, place }) {
   const experiment = (await get("experiments")).find((each) => each.id === id);
   if (!experiment) throw new Error(`There is no experiment '${id}' in this journal.`);
   document.title = `${experiment.name} · Retinue`;
+  const sections = () => [...frame.contentDocument.querySelectorAll("details")];
   const matchTheme = () => {
     frame.contentDocument.documentElement.dataset.theme = document.documentElement.dataset.theme ?? "";
   };
+  const onload = () => {
+    matchTheme();
+    if (place.open) sections().forEach((section, index) => (section.open = place.open[index]));
+    frame.contentWindow.scrollTo({ top: place.top ?? 0, behavior: "instant" });
+    const remember = () =>
+      Object.assign(place, { open: sections().map((each) => each.open), top: frame.contentWindow.scrollY });
+    signal.addEventListener("abort", remember);
+  };
   const frame = h("iframe.report", {
     title: "Report",
-    src: `/report?${new URLSearchParams({ id })}`,
+    src: `/report?${queryOf({ id, token: token() })}`,
     sandbox: "allow-same-origin allow-top-navigation-by-user-activation", // and no scripts
-    onload: matchTheme,
+    onload,
   });
   addEventListener("themechange", matchTheme, { signal });
   return frame;

@@ -1,5 +1,7 @@
 // Numbers, times and addresses as the pages write them.
 
+import { queryOf } from "./api.js";
+
 const NUMBER = new Intl.NumberFormat("en");
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
@@ -31,3 +33,6 @@ export const visible = (text) =>
   text.replace(/\p{Cf}/gu, (found) => `\\u{${found.codePointAt(0).toString(16)}}`);
 
 export const address = (page, id) => `#/${page}/${encodeURIComponent(id)}`;
+export const search = (page, values) => `#/${page}?${queryOf(values)}`;
+export const sessionAddress = ({ team, session, user, caller }) =>
+  search("talk", { team, session, user, caller });

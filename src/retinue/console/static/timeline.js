@@ -4,6 +4,7 @@ import { get } from "./api.js";
 import { add, fill, h } from "./dom.js";
 import { cost, counted, duration, number } from "./format.js";
 import { badge, dialog, problem, toast } from "./parts.js";
+import { verdict } from "./questions.js";
 import { askForFork } from "./steering.js";
 
 const MAX_INDENT = 4;
@@ -12,7 +13,9 @@ const ROWS_PER_BLOCK = 50; // A browser lays out only the blocks that are in vie
 export class Timeline {
   seq = 0;
   element = h("section.card.timeline", { "aria-label": "Timeline" });
+  heeded = { pause: 0, message: 0 }; // how many of the run's signals
   #start;
+  #rows = [];
   #canFork;
   #depths = new Map(); // by turn
   #requests = new Map(); // by turn: the row that awaits a reply
@@ -36,9 +39,25 @@ export class Timeline {
     }
   }
 
+  /** `drafts` has, by turn, what a model has written of its reply so far. */
+  showDrafts(drafts) {
+    for (const [turn, row] of this.#requests)
+      if (row.body.textContent !== (drafts[turn] ?? ""))
+        fill(row.body, drafts[turn] && h("p.text.draft", null, drafts[turn]));
+  }
+
+  /** Marks the rows that show nothing after the event `seq`. */
+  markShared(seq) {
+    for (const row of this.#rows) row.element.classList.toggle("shared", row.seq <= seq);
+  }
+
   #shows = {
     run_started: (event) => {
-      add(this.#row(event, "person", "Input", event.seq).body, this.#text(event));
+      add(
+        this.#row(event, "person", "Input", event.seq).body,
+        this.#text(event),
+        event.context && h("pre.code", null, event.context),
+      );
     },
     step_began: (event) => {
       const row = this.#group(event, this.#holder(event), h("b", null, event.name), event.seq - 1);
@@ -54,7 +73,10 @@ export class Timeline {
       const row = this.#steps.get(event.step);
       if (!event.will_retry) fill(row.figures, badge("failed"));
       if (["group", "for_each"].includes(row.kind)) return; // The step inside it has said why.
-      add(this.#row(event, "problem", event.will_retry ? "Failed, and tried again" : "Failed").body, this.#text(event));
+      add(
+        this.#row(event, "problem", event.will_retry ? "Failed, and tried again" : "Failed").body,
+        this.#text(event),
+      );
     },
     step_reopened: () => {},
     flow_ended: (event) =>
@@ -64,7 +86,10 @@ export class Timeline {
     turn_began: (event) => {
       if (event.parent == null) return;
       this.#depths.set(event.turn, Math.min(MAX_INDENT, (this.#depths.get(event.parent) ?? 0) + 1));
-      this.#row(event, "move", [event.dialogue ? "A dialogue's move by " : "Delegated to ", h("b", null, event.agent)]);
+      this.#row(event, "move", [
+        event.dialogue ? "A dialogue's move by " : "Delegated to ",
+        h("b", null, event.agent),
+      ]);
     },
     model_asked: (event) => {
       this.#giveUp(event.turn);
@@ -78,6 +103,7 @@ export class Timeline {
     model_replied: (event) => {
       const row = this.#requests.get(event.turn) ?? this.#row(event, "model", h("b", null, event.agent));
       this.#requests.delete(event.turn);
+      row.seq = event.seq;
       this.#replies.set(event.turn, { row, text: event.text });
       for (const call of event.calls) this.#arguments.set(call.id, { ...call, seq: event.seq });
       const tokens = `${number(event.input_tokens)} in, ${number(event.output_tokens)} out`;
@@ -86,14 +112,13 @@ export class Timeline {
         [tokens, event.cost > 0 && cost(event.cost), duration(event.seconds)].filter(Boolean).join(" · "),
       );
       add(row.title, event.truncated && badge("waiting", "cut short"), h("small", null, event.model));
-      add(row.body, this.#text(event));
+      fill(row.body, this.#text(event));
     },
     call_started: (event) => fill(this.#call(event).figures, h("span.unfinished", null, "running")),
     call_waiting: (event) => fill(this.#call(event).figures, badge("waiting")),
     call_decided: (event) => {
-      const verdict = `${event.approved ? "Approved" : "Denied"}${event.by ? ` by ${event.by}` : ""}`;
       fill(this.#call(event).figures);
-      add(this.#call(event).body, h("p.decision", null, verdict));
+      add(this.#call(event).body, h("p.decision", null, verdict(event), event.reason && `: ${event.reason}`));
     },
     call_ended: (event) => {
       const row = this.#call(event);
@@ -130,8 +155,20 @@ export class Timeline {
     memory_summarised: (event) =>
       this.#row(event, "note", `${event.agent} summarised ${counted(event.covers, "remembered turn")}`),
     noted: (event) => this.#row(event, "note", this.#text(event, "span")),
-    signal_heeded: (event) => event.signal === "pause" && this.#row(event, "person", "Paused by a person"),
-    run_resumed: (event) => this.#row(event, "note", "Resumed"),
+    signal_heeded: (event) => {
+      this.heeded[event.signal] += 1;
+      // A request that is still open was journaled, and then withheld because of this signal.
+      for (const turn of event.signal === "pause" ? [...this.#requests.keys()] : [event.turn]) {
+        this.#requests.get(turn)?.element.remove();
+        this.#requests.delete(turn);
+      }
+      if (event.signal === "pause") this.#row(event, "person", "Paused by a person");
+    },
+    session_joined: () => {},
+    run_resumed: (event) => {
+      for (const turn of this.#requests.keys()) this.#giveUp(turn);
+      this.#row(event, "note", "Resumed");
+    },
     run_stopped: (event) => {
       for (const turn of this.#requests.keys()) this.#giveUp(turn);
       const row = this.#row(event, event.status === "failed" ? "problem" : "note", badge(event.status));
@@ -146,7 +183,10 @@ export class Timeline {
   };
 
   #giveUp(turn) {
-    if (this.#requests.has(turn)) fill(this.#requests.get(turn).figures, "no reply");
+    const row = this.#requests.get(turn);
+    if (!row) return;
+    fill(row.figures, "no reply");
+    fill(row.body);
     this.#requests.delete(turn);
   }
 
@@ -154,12 +194,17 @@ export class Timeline {
   #call(event) {
     const id = event.call.split("~")[0];
     if (!this.#calls.has(id)) {
-      const row = this.#row(event, "tool", h("code", null, event.tool), event.seq - 1);
+      const row = this.#row(
+        event,
+        "tool",
+        [h("code", null, event.tool), h("small", null, event.agent)],
+        event.seq - 1,
+      );
       const given = event.type === "call_ended" ? this.#arguments.get(event.call) : event;
       if (given && given.text !== "{}") add(row.body, this.#text(given, "pre.code"));
       this.#calls.set(id, row);
     }
-    return this.#calls.get(id);
+    return Object.assign(this.#calls.get(id), { seq: event.seq });
   }
 
   /** Where a step that begins belongs: in the step that holds it, under its item if it has one. */
@@ -195,7 +240,8 @@ export class Timeline {
     const block = holder.lastElementChild;
     if (block?.tagName !== "OL" || block.childElementCount >= ROWS_PER_BLOCK) add(holder, h("ol"));
     add(holder.lastChild, element);
-    return { element, title, figures, buttons, body };
+    this.#rows.push({ element, title, figures, buttons, body, seq: event.seq });
+    return this.#rows.at(-1);
   }
 
   /** `part` is an event, or one of a reply's calls. */
@@ -215,10 +261,10 @@ export class Timeline {
 
 async function showPrompt(id, { seq, agent }) {
   const content = await get("prompt", { id, seq }).then(drawPrompt, problem);
-  dialog(`The prompt as sent for ${agent}`, content);
+  dialog(`The prompt for ${agent}`, content);
 }
 
-function drawPrompt({ messages, tools, left_out }) {
+function drawPrompt({ messages, tools, left_out, was_answered }) {
   const drawMessage = ({ role, text, calls }) =>
     h(
       "section.message",
@@ -239,6 +285,8 @@ function drawPrompt({ messages, tools, left_out }) {
       h("pre.code", null, JSON.stringify(parameters, null, 2)),
     );
   return [
+    !was_answered &&
+      h("p.notice", null, "No reply to this request is recorded, so it may not have reached the model."),
     left_out > 0 &&
       h("p.notice", null, `${counted(left_out, "earlier message")} did not fit the model's window.`),
     messages.map(drawMessage),

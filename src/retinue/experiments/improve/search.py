@@ -14,12 +14,14 @@ from retinue.errors import InputError, ModelError
 from retinue.experiments.cases import Case, as_text
 from retinue.experiments.conduct import Outcome, conduct
 from retinue.experiments.contrasts import events_of, transcript
+from retinue.experiments.diff import configuration_diff
 from retinue.experiments.effect import digest, fingerprint
 from retinue.experiments.improve.reflection import Evidence, reflecting_team, reflection_request
 from retinue.experiments.improve.split import Split
 from retinue.experiments.improve.texts import Candidate, Text, example_from, keeps_placeholders, overlay_for
 from retinue.experiments.journaled import Allowance, BudgetSpent, Job, JournaledRuns
 from retinue.experiments.plan import Plan
+from retinue.experiments.progress import Progress
 from retinue.experiments.variants import Variant
 from retinue.journal.store import Store
 from retinue.run.runner import Runner
@@ -45,6 +47,7 @@ class Search:
     allowance: Allowance
     report: Callable[[str], None]
     """Told of each step, in words."""
+    progress: Progress
     failed_reflections: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -88,6 +91,7 @@ class Search:
         if new := {case.key: case for case in cases if (key, case.key) not in self._tried}:
             for evidence in await self._try(candidate, list(new.values())):
                 self._tried[key, evidence.case.key] = evidence
+        self.progress.searched = self.trials
         found = [self._tried[key, case.key] for case in cases]
         if cases == self.validation:
             self._note_score(candidate, found)
@@ -120,6 +124,7 @@ class Search:
     def _note_score(self, candidate: Candidate, trials: list[Evidence]) -> None:
         score = sum(each.score for each in trials) / len(trials)
         self.scored.append((score, candidate))
+        self.progress.proposal = configuration_diff(self.plan.baseline.team, self.variant(self.best).team)
         changed = [name for name in candidate if candidate[name] != self.seed[name]]
         whose = f"With new {' and '.join(changed)}, the team" if changed else "The team as it is"
         spent = f"{self.trials:,} of {self.split.search_trials:,} trials"

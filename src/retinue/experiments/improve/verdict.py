@@ -7,7 +7,7 @@ from typing import Any
 from retinue.config.faults import suggest
 from retinue.errors import InputError
 from retinue.experiments.analysis import analyse
-from retinue.experiments.conduct import conduct
+from retinue.experiments.conduct import Outcome, conduct
 from retinue.experiments.findings import Comparison, Findings, Verdict
 from retinue.experiments.improve.gepa_adapter import optimise
 from retinue.experiments.improve.search import Search
@@ -15,6 +15,7 @@ from retinue.experiments.improve.split import Split, mark_judged, mark_searched
 from retinue.experiments.improve.texts import Text, overlay_for, texts_of
 from retinue.experiments.journaled import Allowance, BudgetSpent, open_runs
 from retinue.experiments.plan import Plan
+from retinue.experiments.progress import Progress, published
 from retinue.experiments.records import save_experiment
 from retinue.experiments.wording import counted
 from retinue.journal.store import Store
@@ -60,13 +61,25 @@ async def improve(
     plan: Plan, split: Split, store: Store, report: Callable[[str], None] = lambda step: None
 ) -> Improvement:
     """Search on the split's search cases, and then try the one best candidate on its held-out cases."""
+    async with published(Progress(plan, "search", split.search_trials), store) as progress:
+
+        def report_step(step: str) -> None:
+            progress.steps.append(step)
+            report(step)
+
+        return await _improve(plan, split, store, report_step, progress)
+
+
+async def _improve(
+    plan: Plan, split: Split, store: Store, report: Callable[[str], None], progress: Progress
+) -> Improvement:
     texts, found = texts_to_improve(plan), Improvement()
     allowance = Allowance(plan.file.budget, plan.file.trials_per_minute)
     await mark_searched(plan, split, store)
     async with open_runs(plan.baseline.team.config, store, allowance) as runs:
         # The search is handed nothing from which the held-out cases could be reached.
         blind = replace(plan, cases=split.search), replace(split, held_out=[])
-        search = Search(*blind, texts, store, runs, allowance, report)
+        search = Search(*blind, texts, store, runs, allowance, report, progress)
         try:
             await optimise(search)
         except BudgetSpent as spent:
@@ -79,18 +92,19 @@ async def improve(
     if found.overlay and found.complete:
         report(f"Judging the best on {counted(len(split.held_out), 'held-out case')}.")
         variants = [plan.baseline, search.variant(search.best)]
-        await _judge(
-            replace(plan, variants=variants, cases=split.held_out, warnings=[]),
-            split,
-            store,
-            allowance,
-            found,
-        )
+        held_out = replace(plan, variants=variants, cases=split.held_out, warnings=[])
+        progress.total = search.trials + held_out.trial_count
+        await _judge(held_out, split, store, allowance, found, progress)
     return found
 
 
-async def _judge(plan: Plan, split: Split, store: Store, allowance: Allowance, found: Improvement) -> None:
-    outcome = await conduct(plan, store, allowance=allowance)
+async def _judge(
+    plan: Plan, split: Split, store: Store, allowance: Allowance, found: Improvement, progress: Progress
+) -> None:
+    def on_trial(so_far: Outcome) -> None:
+        progress.trials = so_far.trials
+
+    outcome = await conduct(plan, store, allowance=allowance, on_trial=on_trial)
     found.trials += len(outcome.trials)
     if outcome.stopped_because:  # a verdict on a part, and later on the whole, would be two looks
         _stop(found, outcome.stopped_because)

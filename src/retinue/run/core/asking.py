@@ -1,6 +1,7 @@
 """One model call: build the prompt, journal it, ask, and journal the reply."""
 
 import re
+from functools import partial
 from typing import Any
 
 from pydantic_core import to_json
@@ -105,6 +106,7 @@ async def _journaled_request(run: Run, turn: Turn) -> tuple[Request, list[list[i
         agent=agent.name,
         seconds_left=run.team.config.limits.seconds - run.state.seconds,
         on_text=run.text_listener(turn),
+        on_wait=partial(_note_wait, run, turn),
     )
     for capability in run.team.capabilities:
         await capability.revise_request(run, turn, request)
@@ -137,6 +139,11 @@ def _trim(
 
 def _count(ranges: list[list[int]]) -> int:
     return sum(end - first for first, end in ranges)
+
+
+async def _note_wait(run: Run, turn: Turn, text: str) -> None:
+    run.record(Noted(turn=turn.id, text=run.team.scrub(text)))
+    await run.commit()
 
 
 def _tool_choice(function_call: str | dict[str, Any] | None, has_replied: bool) -> str | None:

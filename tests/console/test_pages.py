@@ -224,7 +224,9 @@ def test_a_dialogue_is_a_sequence_diagram_with_standings(page, console, backgrou
     expect(page.locator(".actor b")).to_have_text(["buyer", "seller"])
     expect(page.locator(".arrow.right b")).to_have_text(["propose", "accept"])
     expect(page.locator(".arrow.left")).to_contain_text(re.compile("propose_counter.*<b id=..made"))
-    expect(page.locator(".standing")).to_have_text(re.compile(r"seller in the eyes of buyer0\.[6-9].*1.0 for"))
+    expect(page.locator(".standing")).to_have_text(
+        re.compile(r"seller in the eyes of buyer0\.[6-9].*1.0 for")
+    )
     page.get_by_role("link", name="buyer's events").click()
     expect(page.locator(".timeline")).to_contain_text("dialogue received")
 

@@ -69,7 +69,9 @@ def test_with_two_calls_waiting_the_run_goes_on_after_the_second(page, console, 
 
 
 def test_a_question_is_answered(page, console, run, model_server):
-    page.goto(f"{console.address}#/runs/{run('Hm', PAY[0], call('ask_person', question='Which day?'), 'Fine.')}")
+    page.goto(
+        f"{console.address}#/runs/{run('Hm', PAY[0], call('ask_person', question='Which day?'), 'Fine.')}"
+    )
     expect(page.locator(".question")).to_contain_text("Which day?")
     page.get_by_label("Your answer").press_sequentially("Friday")
     page.keyboard.press("Control+Enter")

@@ -29,6 +29,8 @@ from retinue.testing import ScriptedModel, call
 REPEATS = 5
 BATCH = 5000
 SENTENCE = "The quarterly figures were checked against the ledger, and two entries need a second look. "
+ANSWER = " ".join(f"entry-{number}" for number in range(40))
+"""Of words that all differ, since a search reads each word of a run once."""
 
 # Resolves with the milliseconds since navigation began, once the selector matches and a frame is painted.
 PAINTED = """(selector) => new Promise((done) => {
@@ -57,9 +59,11 @@ async def fill(path: Path, runs: int, events: int) -> int:
 
 
 async def add_short_run(store: SQLiteStore, number: int) -> None:
-    now, run_id = time.time(), f"{number:016x}"
+    now, run_id = time.time() - 30 * (100_000 - number), f"{number:016x}"
     started = RunStarted(seq=1, at=now, run_id=run_id, team="shop", input=f"Request {number}. {SENTENCE}")
-    stopped = RunStopped(seq=2, at=now, status="completed", output=SENTENCE * 4, steps=3)
+    started.user, started.session = f"user-{number % 500}", f"session-{number // 5}"
+    stopped = RunStopped(seq=2, at=now, status="completed", output=ANSWER, steps=3)
+    stopped.activity = [["model", agent, "small", 1, 0, 900, 80, 0.001, 0] for agent in ("desk", "clerk")]
     await store.append(Lease(run_id), [started, stopped])
 
 
@@ -85,7 +89,14 @@ def measure_all(url: str, last_request: int, chromium: str) -> None:
         "API: newest runs": "runs",
         "API: a status that no run has": "runs?status=failed",
         "API: a search that matches nothing": "runs?text=nowhere",
-        "API: the same, outside ASCII": "runs?text=n%C3%B6where",
+        "API: three words that all runs have": "runs?text=ledger+quarterly+entry-7",
+        "API: a common word and a missing one": "runs?text=quarterly+zzz",
+        "API: a session": "session?team=shop&session=session-7&user=user-35",
+        "API: totals by day": "usage?by=day",
+        "API: totals by agent": "usage?by=agent",
+        "API: totals by user": "usage?by=user",
+        "API: what waits for a person": "waiting",
+        "API: dialogues": "dialogues",
         "API: the long run": "run?id=long",
         "API: its last prompt": f"prompt?id=long&seq={last_request}",
     }.items():
@@ -111,7 +122,7 @@ def main() -> None:
         ) as console:
             try:
                 print(f"{options.runs:,} runs; medians of {REPEATS}")
-                measure_all(console.stdout.readline().strip(), last_request, options.chromium)
+                measure_all(console.stdout.readline().partition("?")[0], last_request, options.chromium)
             finally:
                 console.terminate()
 

@@ -1,4 +1,5 @@
 import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from retinue.config.load import load_team
 from retinue.run.runner import Runner
+from retinue.testing import call
 from tests.support import needs, write_team
 
 CHROMIUM = Path("/usr/bin/chromium")
@@ -100,3 +102,17 @@ def run(team, model_server, background):
         return background(work(input)).result()
 
     return run
+
+
+@pytest.fixture
+def held_reply():
+    """A reply that the model server holds back until `release` is set."""
+
+    def reply(body):
+        reply.asked.set()
+        reply.release.wait(120)
+        return call("echo", text="ping")
+
+    reply.asked, reply.release = threading.Event(), threading.Event()
+    yield reply
+    reply.release.set()

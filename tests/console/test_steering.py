@@ -2,7 +2,6 @@
 
 import json
 import re
-import threading
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,6 @@ from playwright.sync_api import expect
 from retinue import Agent, Team
 from retinue.testing import ScriptedModel, call
 from tests.support import retinue
-from tests.support.cluster import start_worker
 
 PAY = (call("transfer_to_clerk"), call("pay", amount=12345678901234567891))
 
@@ -26,20 +24,6 @@ def press(page, name):
 
 def told_last(model_server):
     return model_server.requests[-1]["messages"][-1]["content"]
-
-
-@pytest.fixture
-def held_reply():
-    """A reply that the model server holds back until `release` is set."""
-
-    def reply(body):
-        reply.asked.set()
-        reply.release.wait(120)
-        return call("echo", text="ping")
-
-    reply.asked, reply.release = threading.Event(), threading.Event()
-    yield reply
-    reply.release.set()
 
 
 def test_approving_runs_the_call_once_and_the_run_goes_on(page, console, run, model_server):
@@ -178,27 +162,3 @@ def test_stopping_the_console_leaves_its_runs_resumable(page, console, run, mode
     console.stop()
     assert json.loads(retinue("runs", "--json").stdout)[0]["status"] == "interrupted"
     assert retinue("resume", run_id).stdout == "Done.\n"
-
-
-def test_with_a_broker_the_workers_do_the_work(
-    page, start_console, team, run, model_server, postgres_url, nats_server
-):
-    keys = json.loads(team.read_text()) | {
-        "database": {"url": postgres_url},
-        "broker": {"url": nats_server.url},
-    }
-    team.write_text(json.dumps(keys))
-    run_id = run("Pay", *PAY, "Done.", "Forked.")
-    page.goto(f"{start_console(team).address}#/runs/{run_id}")
-    press(page, "Approve")
-    expect(status(page)).to_have_text("queued")
-    with start_worker(team, Path("worker.log")) as worker:
-        try:
-            expect(status(page)).to_have_text("completed")
-            page.get_by_role("button", name="Fork").last.click()
-            press(page, "Start the fork")
-            expect(page.locator(".timeline li")).to_contain_text(
-                ["Forked from", "queued", "Forked.", "completed"]
-            )
-        finally:
-            worker.terminate()

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import signal
 import subprocess
@@ -16,6 +17,7 @@ from retinue.experiments.improve.split import mark_searched, split_cases
 from retinue.experiments.improve.texts import as_yaml
 from retinue.experiments.improve.verdict import improve
 from retinue.experiments.plan import load_plan
+from retinue.experiments.progress import under_way
 from retinue.journal.open import open_store
 from retinue.testing import call
 from tests.support import RETINUE, retinue
@@ -217,3 +219,23 @@ async def test_a_model_that_is_down_is_an_error_and_no_verdict(school):
     school.server.otherwise = None
     with pytest.raises(ModelError, match="No trial of the team as it is got a reply"):
         await search(school, name="other")
+
+
+async def test_a_search_publishes_its_progress_while_it_runs(school):
+    seen, plan = [], load_plan(school.file(variants=None, improve=SETTINGS), only_baseline=True)
+    async with aclosing(open_store(Database())) as store:
+        is_judging = threading.Event()
+        clerk, go_on = school.clerk, threading.Event()
+        school.clerk = lambda body: (not is_judging.is_set() or go_on.wait(60)) and clerk(body)
+        split = await split_cases(plan, store)
+        working = asyncio.create_task(
+            improve(plan, split, store, lambda step: step.startswith("Judging") and is_judging.set())
+        )
+        async with asyncio.timeout(60):
+            while not (seen and any(step.startswith("Judging") for step in seen[0]["steps"])):
+                await asyncio.sleep(0.1)
+                seen = await under_way(store)
+        go_on.set()
+        await working
+        assert "+Say yes." in seen[0]["proposal"] and seen[0]["total"] == seen[0]["done"] + 40
+        assert await under_way(store) == []

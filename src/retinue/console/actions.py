@@ -60,6 +60,8 @@ class Actions:
         except (NotWaiting, RunHeld):
             if (earlier := await self._decision_on(ask.id, ask.call)) is None:
                 raise
+            if earlier.expired:
+                raise NotWaiting("Its time for a decision had run out.") from None
             verdict = "approved" if earlier.approved else "denied"
             raise NotWaiting(f"It had already been {verdict} by {earlier.by or 'someone else'}.") from None
 

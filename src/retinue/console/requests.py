@@ -1,9 +1,9 @@
 """What the page may ask for. The API serves that page alone and is no public interface."""
 
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, StringConstraints, ValidationError
+from pydantic import BaseModel, Field, Json, StringConstraints, ValidationError
 from starlette.requests import Request
 
 from retinue.errors import InputError
@@ -105,6 +105,8 @@ class Decision(Named):
     approved: bool
     result: str | None = None
     reason: str = ""
+    arguments: Json[dict[str, Any]] | None = None
+    """As text, since a browser would round long numbers."""
 
 
 class NewMessage(Named):

@@ -42,6 +42,8 @@ def entry(event: ev.Event, length: int | None = EXCERPT_LENGTH) -> dict[str, Any
     shown: dict[str, Any] = {
         name: value for name, value in fields.items() if isinstance(value, str | int | float)
     }
+    if isinstance(event, ev.CallDecided) and event.arguments is not None:
+        shown["edited"] = as_text(event.arguments)
     if isinstance(event, ev.RunStarted) and event.context:
         shown["context"] = as_text(event.context)[:length]
     if isinstance(event, ev.ModelReplied):

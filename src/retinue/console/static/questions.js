@@ -3,7 +3,7 @@
 
 import { post } from "./api.js";
 import { add, fill, h } from "./dom.js";
-import { visible } from "./format.js";
+import { date, visible } from "./format.js";
 import { badge, form, holdOff } from "./parts.js";
 
 const WAITS = {
@@ -18,7 +18,10 @@ const WAITS = {
 
 export const questionTitle = (asked) => WAITS[asked.reason](asked)[0];
 
-export const verdict = ({ approved, by }) => `${approved ? "Approved" : "Denied"}${by ? ` by ${by}` : ""}`;
+export function verdict({ approved, by, edited, expired }) {
+  if (expired) return "Not decided in time";
+  return [approved ? "Approved" : "Denied", edited && "with changes", by && `by ${by}`].filter(Boolean).join(" ");
+}
 
 export class Questions {
   element = h("div");
@@ -63,18 +66,26 @@ function drawCard(id, asked, changed) {
     const tone = decision?.approved ? "completed" : "denied";
     fill(outcome, decision ? badge(tone, verdict(decision)) : badge("cancelled", "No longer waiting"));
   };
-  const decide = async ({ words }, button) => {
+  const decide = async ({ words, edited }, button) => {
     if (!button && !isQuestion) return; // approving takes a press of its own button
     const approved = button?.value !== "no";
-    const said = approved ? { result: isQuestion ? words : null } : { reason: words };
+    const said = approved ? { result: isQuestion ? words : null, arguments: edited } : { reason: words };
     try {
       await post("decide", { id, call: asked.call, approved, ...said });
-      settle({ approved, by: "console" });
+      settle({ approved, edited: approved && edited, by: "console" });
     } catch (error) {
       throw new Error(`Your “${approved ? yes : no}” was not applied. ${error.message}`);
     } finally {
       changed();
     }
+  };
+  const details = asked.text !== "{}" && h(isQuestion ? "p.text" : "pre.code", null, visible(asked.text));
+  const edit = ({ target }) => {
+    const rows = asked.text.split("\n").length;
+    const field = h("textarea.code", { name: "edited", rows, spellcheck: "false", "aria-label": "Arguments" }, asked.text);
+    fields.prepend(field);
+    field.focus();
+    target.disabled = true;
   };
   const label = isQuestion ? "Your answer" : "Reason, if you deny it (optional)";
   const fields = h(
@@ -83,13 +94,15 @@ function drawCard(id, asked, changed) {
     h("textarea", { name: "words", rows: 1, placeholder: label, "aria-label": label, required: isQuestion }),
     h("button.primary", { value: "yes" }, yes),
     h("button", { value: "no", formnovalidate: true }, no),
+    asked.reason === "approval" && details && h("button", { type: "button", onclick: edit }, "Edit"),
   );
   const element = h(
     "section.card.asking.question",
     null,
     h("header", null, h("h2", null, title), outcome),
     asked.note && h("p.text", null, visible(asked.note)),
-    asked.text !== "{}" && h(isQuestion ? "p.text" : "pre.code", null, visible(asked.text)),
+    details,
+    asked.expires_at && h("small", null, `Without a decision, it expires on ${date(asked.expires_at)}.`),
     form(decide, fields),
   );
   return { element, settle, isSpent: () => fields.disabled && !element.querySelector(".problem") };

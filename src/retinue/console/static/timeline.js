@@ -118,7 +118,7 @@ export class Timeline {
     call_waiting: (event) => fill(this.#call(event).figures, badge("waiting")),
     call_decided: (event) => {
       fill(this.#call(event).figures);
-      add(this.#call(event).body, h("p.decision", null, verdict(event), event.reason && `: ${event.reason}`));
+      add(this.#call(event).body, h("p.decision", null, verdict(event), (event.reason || event.edited) && `: ${event.reason || event.edited}`));
     },
     call_ended: (event) => {
       const row = this.#call(event);

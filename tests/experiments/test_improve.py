@@ -171,8 +171,7 @@ async def test_passing_trials_become_examples_whose_text_stays_text(school):
     school.advice = "Try harder."
     school.clerk = lambda body: (
         "yes"
-        if "You answer: yes" in body["messages"][0]["content"]
-        or int(body["messages"][1]["content"][:2]) % 3 == 0
+        if "Reply: yes" in body["messages"][0]["content"] or int(body["messages"][1]["content"][:2]) % 3 == 0
         else "no"
     )
     found = await search(school, improve=SETTINGS | {"trials": 160})
@@ -181,7 +180,22 @@ async def test_passing_trials_become_examples_whose_text_stays_text(school):
         school.server.requests[-1]["messages"][0]["content"]
         + school.server.requests[-2]["messages"][0]["content"]
     )
-    assert "{ { x }} ${HOME}\nYou answer: yes" in prompt
+    assert "{ { x }} ${HOME}\nReply: yes" in prompt
+
+
+async def test_with_exact_answers_known_even_a_team_that_passes_nothing_gets_examples(school):
+    school.cases([{"input": f"<q{n}>", "expected": f"kind {n % 3}"} for n in range(60)])
+    school.advice = "Try harder."
+
+    def clerk(body):
+        prompt, request = (message["content"] for message in body["messages"])
+        answer = f"kind {int(request[2:-1]) % 3}"
+        return answer if f"Reply: {answer}" in prompt else "lost"
+
+    school.clerk = clerk
+    found = await search(school, score="exact", improve=SETTINGS | {"trials": 120})
+    prompt = found.overlay["agents"][0]["system_prompt"]
+    assert found.comparison.difference == 1 and not any(case.input in prompt for case in found.findings.cases)
 
 
 @pytest.mark.parametrize("owner", ["tool", "role"])

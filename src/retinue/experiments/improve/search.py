@@ -16,9 +16,10 @@ from retinue.experiments.conduct import Outcome, conduct
 from retinue.experiments.contrasts import events_of, transcript
 from retinue.experiments.diff import configuration_diff
 from retinue.experiments.effect import digest, fingerprint
+from retinue.experiments.improve.examples import available, has_exact_answers, with_more
 from retinue.experiments.improve.reflection import Evidence, reflecting_team, reflection_request
 from retinue.experiments.improve.split import Split
-from retinue.experiments.improve.texts import Candidate, Text, example_from, keeps_placeholders, overlay_for
+from retinue.experiments.improve.texts import Candidate, Text, keeps_placeholders, overlay_for
 from retinue.experiments.journaled import Allowance, BudgetSpent, Job, JournaledRuns
 from retinue.experiments.plan import Plan
 from retinue.experiments.progress import Progress
@@ -27,8 +28,6 @@ from retinue.journal.store import Store
 from retinue.run.runner import Runner
 
 MINIBATCH = 5
-MAX_EXAMPLES = 10
-EXAMPLES_ADDED = 4
 MAX_TEXT_GROWTH = 6000
 """Characters by which a rewrite may be longer than the original."""
 REFLECTIONS_TRIED = 3
@@ -123,6 +122,8 @@ class Search:
 
     def _note_score(self, candidate: Candidate, trials: list[Evidence]) -> None:
         score = sum(each.score for each in trials) / len(trials)
+        if self.scored and score > max(earlier for earlier, _ in self.scored):
+            self._steps -= 1  # so that the next step changes the same kind of text
         self.scored.append((score, candidate))
         self.progress.proposal = configuration_diff(self.plan.baseline.team, self.variant(self.best).team)
         changed = [name for name in candidate if candidate[name] != self.seed[name]]
@@ -131,7 +132,7 @@ class Search:
         self.report(f"{whose} scores {score:.2f} on {len(trials):,} of the search's cases ({spent}).")
 
     def choose(self, trials: list[Evidence]) -> Text | None:
-        """Which text to change next: each kind in turn, of those that the failing agents read."""
+        """Which text to change next, of those that failing agents read: each kind while it helps."""
         # Scores above 1 have no known best, so then any trial might be bettered.
         failing = [each for each in trials if set(each.scores.values()) != {1}]
         agents = {
@@ -160,24 +161,17 @@ class Search:
         return proposed
 
     def _examples(self, text: Text, current: str, trials: list[Evidence]) -> str:
-        """Add passing trials, first one for each answer that was missed. The oldest examples make room."""
-        kept: list[str] = json.loads(current)
-        passing = {e.case.key: e for e in self._tried.values() if e.passed and not e.case.is_conversation}
+        """An answer that the team did not find itself must not come from the cases that will try it."""
+        judging, tried = {each.case.key for each in trials}, list(self._tried.values())
+        labelled = (
+            [case for case in self.training if case.key not in judging]
+            if has_exact_answers(self.plan)
+            else []
+        )
         missed = {as_text(each.case.expected) for each in trials if not each.passed}
-        added: list[str] = []
-        pool = self._random.sample(list(passing.values()), len(passing))
-        for is_for_a_miss in (True, False):
-            for each in pool:
-                example, answer = (
-                    example_from(text, each.case.request, each.transcript),
-                    as_text(each.case.expected),
-                )
-                if example and example not in kept + added and (answer in missed or not is_for_a_miss):
-                    added.append(example)
-                    missed.discard(answer)
-                if len(added) >= EXAMPLES_ADDED:
-                    break
-        return json.dumps((kept + added[:EXAMPLES_ADDED])[-max(MAX_EXAMPLES, len(kept)) :])
+        return json.dumps(
+            with_more(json.loads(current), available(text, tried, labelled), missed, self._random)
+        )
 
     async def _reflect(self, text: Text, current: str, trials: list[Evidence]) -> str | None:
         request = reflection_request(text, current, trials)

@@ -15,10 +15,7 @@ from retinue.config.definition import WITHHELD
 from retinue.config.load import LoadedTeam
 from retinue.config.variables import escape
 from retinue.experiments.effect import model_of
-from retinue.experiments.findings import Line
 from retinue.tools.functions import function_tool
-
-MAX_EXAMPLE_CHARACTERS = 1500
 
 Kind = Literal["instructions", "worked examples", "role", "typical requests", "description"]
 Candidate = dict[str, str]
@@ -73,7 +70,7 @@ def _texts(team: LoadedTeam, names: list[str]) -> Iterator[Text]:
         description = own.get("description") if isinstance(own, dict) else None
         if readers and description != WITHHELD:
             yield Text(
-                "description", name, description or _literal(function_tool(name, tool).description), readers
+                "description", name, description or literal(function_tool(name, tool).description), readers
             )
 
 
@@ -86,23 +83,7 @@ def keeps_placeholders(text: Text, proposed: str) -> bool:
     return placeholders(proposed) == placeholders(text.original)
 
 
-def example_from(text: Text, request: str, transcript: list[Line]) -> str | None:
-    """What a passing trial adds to a list of examples. None if its owner took no part, or it is too long."""
-    own = [line for line in transcript if line.agent == text.owner]
-    leads = {
-        "call": "You call: ",
-        "result": "Result: ",
-        "handoff": "You hand off to: ",
-        "said": "You answer: ",
-    }
-    if not own or any(line.kind not in leads for line in own):
-        return None
-    steps = [f"Request: {request}", *(leads[line.kind] + line.text for line in own)]
-    example = request if text.kind == "typical requests" else "\n".join(steps)
-    return _literal(example) if len(example) <= MAX_EXAMPLE_CHARACTERS else None
-
-
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """Text in which neither the team file nor a prompt finds a variable."""
     return escape(re.sub(r"\{(?=[{%])", "{ ", text))
 
@@ -124,7 +105,8 @@ def overlay_for(candidate: Candidate, texts: dict[str, Text]) -> dict[str, Any]:
             agent["examples"] = json.loads(candidate[name])
         else:
             examples = json.loads(candidate[f"worked examples of {text.owner}"])
-            parts = [candidate[f"instructions of {text.owner}"], "Examples:" if examples else "", *examples]
+            # The instructions come last, since a small model follows what it read last.
+            parts = ["Examples:" if examples else "", *examples, candidate[f"instructions of {text.owner}"]]
             agent["system_prompt"] = "\n\n".join(part.strip() for part in parts if part.strip())
     return {key: value for key, value in (("agents", list(agents.values())), ("tools", tools)) if value}
 

@@ -2,9 +2,9 @@
 
 python benchmarks/improve.py noise [--searches N]
     Whole searches against a stand-in model for which no text is better than another.
-python benchmarks/improve.py clinc PATH [--folder FOLDER]
-    One search on the embedded model. PATH is a checkout of github.com/clinc/oos-eval (Larson et al. 2019,
-    CC BY 3.0), whose requests about work are to be given one of 15 labels.
+python benchmarks/improve.py snips PATH [--folder FOLDER]
+    One search on the embedded model, which must pick the artist's name out of a request for music.
+    PATH is a checkout of github.com/sonos/nlu-benchmark (Coucke et al. 2018, CC0).
 """
 
 import argparse
@@ -72,18 +72,20 @@ async def noise(searches: int, cases: int = 60, trials: int = 160) -> tuple[Coun
     return verdicts, fmean(gains)
 
 
-def clinc(checkout: Path, folder: Path) -> None:
-    labels = json.loads((checkout / "data/domains.json").read_bytes())["work"]
+def snips(checkout: Path, folder: Path) -> None:
+    file = checkout / "2017-06-custom-intent-engines/PlayMusic/train_PlayMusic.json"
     rows = [
-        row for row in json.loads((checkout / "data/data_full.json").read_bytes())["test"] if row[1] in labels
+        {"input": "".join(part["text"] for part in query["data"]).strip(), "expected": part["text"].strip()}
+        for query in json.loads(file.read_bytes())["PlayMusic"]
+        for part in query["data"]
+        if part.get("entity") == "artist"
     ]
-    cases = [{"input": text, "expected": label} for text, label in random.Random(0).sample(rows, 160)]
-    prompt = f"Label the employee's request. Reply with exactly one of these labels: {', '.join(labels)}."
     team = {
-        "llm": {"embedded": MODEL, "temperature": 0, "max_tokens": 10},
-        "agents": [{"name": "clerk", "system_prompt": prompt}],
+        "llm": {"embedded": MODEL, "temperature": 0, "max_tokens": 16},
+        "agents": [{"name": "clerk", "system_prompt": "Name the artist that the user wants to hear."}],
     }
-    file = write_experiment(folder, team, cases, {"trials": 200, "llm": {"max_tokens": 150}})
+    cases = random.Random(0).sample(rows, 80)
+    file = write_experiment(folder, team, cases, {"trials": 120, "llm": {"max_tokens": 100}})
     subprocess.run(
         [sys.executable, "-m", "retinue", "improve", file, "--out", folder / "improved.yaml"], check=True
     )
@@ -93,12 +95,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("noise").add_argument("--searches", type=int, default=200)
-    real = commands.add_parser("clinc")
+    real = commands.add_parser("snips")
     real.add_argument("path", type=Path)
-    real.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "retinue-clinc"))
+    real.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "retinue-snips"))
     arguments = parser.parse_args()
-    if arguments.command == "clinc":
-        clinc(arguments.path, arguments.folder)
+    if arguments.command == "snips":
+        snips(arguments.path, arguments.folder)
         return
     verdicts, gain = asyncio.run(noise(arguments.searches))
     false = share([1] * verdicts["better"] + [0] * (arguments.searches - verdicts["better"]))

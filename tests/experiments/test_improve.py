@@ -171,7 +171,7 @@ async def test_passing_trials_become_examples_whose_text_stays_text(school):
     school.advice = "Try harder."
     school.clerk = lambda body: (
         "yes"
-        if "Reply: yes" in body["messages"][0]["content"] or int(body["messages"][1]["content"][:2]) % 3 == 0
+        if "Assistant: yes" in body["messages"][0]["content"] or int(body["messages"][1]["content"][:2]) % 3 == 0
         else "no"
     )
     found = await search(school, improve=SETTINGS | {"trials": 160})
@@ -180,7 +180,7 @@ async def test_passing_trials_become_examples_whose_text_stays_text(school):
         school.server.requests[-1]["messages"][0]["content"]
         + school.server.requests[-2]["messages"][0]["content"]
     )
-    assert "{ { x }} ${HOME}\nReply: yes" in prompt
+    assert "{ { x }} ${HOME}\nAssistant: yes" in prompt
 
 
 async def test_with_exact_answers_known_even_a_team_that_passes_nothing_gets_examples(school):
@@ -190,7 +190,7 @@ async def test_with_exact_answers_known_even_a_team_that_passes_nothing_gets_exa
     def clerk(body):
         prompt, request = (message["content"] for message in body["messages"])
         answer = f"kind {int(request[2:-1]) % 3}"
-        return answer if f"Reply: {answer}" in prompt else "lost"
+        return answer if f"Assistant: {answer}" in prompt else "lost"
 
     school.clerk = clerk
     found = await search(school, score="exact", improve=SETTINGS | {"trials": 120})

@@ -15,7 +15,13 @@ MAX_EXAMPLES = 16
 MAX_CHARACTERS = 6000
 """Of one agent's examples together."""
 
-_LEADS = {"call": "Call: ", "result": "Result: ", "handoff": "Hand off to: ", "said": "Reply: "}
+_LEADS = {
+    "call": "Assistant calls: ",
+    "result": "Result: ",
+    "handoff": "Assistant hands off to: ",
+    "said": "Assistant: ",
+}
+"""As in a chat, since a small model copies any other label into its answer."""
 
 
 class Example(NamedTuple):
@@ -62,7 +68,7 @@ def _example(text: Text, case: Case, transcript: list[Line]) -> Iterator[Example
     own = [line for line in transcript if line.agent == text.owner]
     if case.is_conversation or not own or any(line.kind not in _LEADS for line in own):
         return
-    steps = [f"Request: {case.request}", *(_LEADS[line.kind] + line.text for line in own)]
+    steps = [f"User: {case.request}", *(_LEADS[line.kind] + line.text for line in own)]
     example = case.request if text.kind == "typical requests" else "\n".join(steps)
     if len(example) <= MAX_CHARACTERS // 4:
         yield Example(literal(example), as_text(case.expected))

@@ -81,11 +81,11 @@ def snips(checkout: Path, folder: Path) -> None:
         if part.get("entity") == "artist"
     ]
     team = {
-        "llm": {"embedded": MODEL, "temperature": 0, "max_tokens": 16},
+        "llm": {"embedded": MODEL, "temperature": 0, "max_tokens": 8},
         "agents": [{"name": "clerk", "system_prompt": "Name the artist that the user wants to hear."}],
     }
     cases = random.Random(0).sample(rows, 80)
-    file = write_experiment(folder, team, cases, {"trials": 120, "llm": {"max_tokens": 100}})
+    file = write_experiment(folder, team, cases, {"trials": 100, "llm": {"max_tokens": 60}})
     subprocess.run(
         [sys.executable, "-m", "retinue", "improve", file, "--out", folder / "improved.yaml"], check=True
     )

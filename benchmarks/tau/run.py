@@ -33,7 +33,7 @@ def write_experiment(folder: Path, llm: dict, user_llm: dict, concurrency: int) 
     lines = ["from airline import tool", *(f"{spec['name']} = tool({spec['name']!r})" for spec in specs)]
     (folder / "tools.py").write_text("\n".join(lines))
     tools = {
-        spec["name"]: {"function": f"tools.py:{spec['name']}"}
+        spec["name"]: {"function": f"tools.py:{spec['name']}", "sequential": True}
         | {key: spec[key] for key in ("description", "parameters")}
         for spec in specs
     }

@@ -1,12 +1,13 @@
 PYTHON ?= python3
-REQUEST ?= Suggest five names for a bicycle repair shop and save them to names.md
+REQUEST ?= Find out what Ada Moreno's repair costs and send her a message with the price.
 BIN = .venv/bin
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python .venv -c requirements.lock
 
 .PHONY: demo test lint docs lock
 
 demo: .venv/has-local
-	$(BIN)/retinue run examples/studio "$(REQUEST)"
+	test -d .venv/demo || $(BIN)/retinue init .venv/demo
+	$(BIN)/retinue run .venv/demo "$(REQUEST)"
 
 test: .venv/has-all
 	$(BIN)/python -m compileall -q src

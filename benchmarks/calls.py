@@ -1,4 +1,4 @@
-"""How well the embedded model calls tools, beside two baselines on the same model.
+"""How well a small model makes single calls, beside plain tool calling on the same model.
 
     python benchmarks/calls.py CASES.jsonl --method retinue --count 100 --results calls.jsonl
 
@@ -9,8 +9,6 @@ A case is {"id", "category", "query", "tools", "answers"}, as in BFCL; no answer
 import argparse
 import asyncio
 import json
-import os
-import re
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -18,21 +16,21 @@ from statistics import mean
 from typing import Any
 
 import jsonschema_rs
+import yaml
 from bfcl import is_right
-from huggingface_hub import hf_hub_download
+from tasks import CpuClock
 
 from retinue.config.schema.llm import LLM
 from retinue.errors import ModelError
 from retinue.models.base import Model, Request, ToolSpec
-from retinue.models.embedded import open_embedded
-from retinue.models.embedded.weights import DEFAULT_MODEL
+from retinue.models.connect import open_model
 
 Case = dict[str, Any]
 Calls = list[dict[str, Any]] | None
 """None for a call that cannot be read."""
 Method = Callable[[Case], Awaitable[Calls]]
 
-SETTINGS = {"temperature": 0, "max_tokens": 160}
+SETTINGS = {"temperature": 0, "max_tokens": 160, "thinking": False}
 WARM_UP = {
     "query": "Ring it.",
     "tools": [{"name": "ring", "description": "Ring the bell.", "parameters": {}}],
@@ -51,27 +49,7 @@ def by_request(model: Model) -> Method:
     return ask
 
 
-def by_card(model: Model) -> Method:
-    """The prompt and the parsing that the model's card shows."""
-    card = Path(hf_hub_download(DEFAULT_MODEL, "README.md")).read_text(encoding="utf-8")
-    [template] = re.findall(r'Template\("""(.*?)"""\)', card, re.DOTALL)
-
-    async def ask(case: Case) -> Calls:
-        tools = json.dumps([{"type": "function", "function": tool} for tool in case["tools"]])
-        system = {"role": "system", "content": template.replace("{{ tools }}", tools)}
-        reply = await model.complete(Request([system, {"role": "user", "content": case["query"]}]))
-        if "<tool_call>" not in reply.text:
-            return []
-        try:
-            written = json.loads(re.findall(r"<tool_call>(.*?)</tool_call>", reply.text, re.DOTALL)[0])
-            return [{"name": call["name"], "arguments": dict(call["arguments"])} for call in written]
-        except (ValueError, LookupError, TypeError):
-            return None
-
-    return ask
-
-
-METHODS = {"retinue": ("auto", by_request), "card": ("native", by_card), "plain": ("native", by_request)}
+METHODS = {"retinue": "stepwise", "plain": "native"}
 
 
 def is_valid(case: Case, calls: Calls) -> bool:
@@ -82,33 +60,24 @@ def is_valid(case: Case, calls: Calls) -> bool:
     )
 
 
-def cpu_seconds(server_pid: int) -> float:
-    """Of this process and the server. Unlike the clock, it changes little on a busy machine. Linux only."""
-    stat = Path(f"/proc/{server_pid}/stat")
-    if not stat.exists():
-        return float("nan")
-    return time.process_time() + sum(map(int, stat.read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
-
-
-async def measure(method: str, cases: list[Case], results: Path, seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    tool_calling, make = METHODS[method]
-    model = open_embedded(LLM(tool_calling=tool_calling, **SETTINGS))
-    ask, pid = make(model), (await model.prepare()).process.pid
+async def measure(cases: list[Case], options: argparse.Namespace) -> None:
+    deadline, method = time.monotonic() + options.seconds, options.method
+    ask = by_request(open_model(LLM(**SETTINGS | options.llm, tool_calling=METHODS[method])))
     await ask(WARM_UP)  # Every method starts with the fixed part of its prompt in the cache.
+    clock = CpuClock(options.server_pid)
     for case in cases:
         if time.monotonic() > deadline:
             break
-        began, cpu_before = time.monotonic(), cpu_seconds(pid)
+        began = time.monotonic()
         calls = await ask(case)
         row = {
             "method": method,
             "id": case["id"],
             "calls": calls,
             "seconds": time.monotonic() - began,
-            "cpu_seconds": cpu_seconds(pid) - cpu_before,
+            "cpu_seconds": clock.lap(),
         }
-        with results.open("a", encoding="utf-8") as file:
+        with options.results.open("a", encoding="utf-8") as file:
             print(json.dumps(row), file=file)
 
 
@@ -139,6 +108,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", type=Path)
     parser.add_argument("--method", choices=METHODS, default="retinue")
+    parser.add_argument("--llm", type=yaml.safe_load, default={}, help="an `llm` section, as YAML")
+    parser.add_argument("--server-pid", type=int, help="the model server's process, to count its CPU time")
     parser.add_argument("--start", type=int, default=0)
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--results", type=Path, default=Path("calls-results.jsonl"))
@@ -148,7 +119,7 @@ def main() -> None:
     options.results.touch()
     done = {row["id"] for row in read_lines(options.results) if row["method"] == options.method}
     if options.seconds and (left := [case for case in cases if case["id"] not in done]):
-        asyncio.run(measure(options.method, left, options.results, options.seconds))
+        asyncio.run(measure(left, options))
     report(cases, read_lines(options.results))
 
 

@@ -71,5 +71,5 @@ if __name__ == "__main__":
         if sys.argv[1:] != ["batch"]:
             print("| Items | CPU an item, ms | To resume, ms an item | Journal bytes an item |")
             print("|---|---|---|---|")
-            for size in (1000, 10_000, 30_000):
+            for size in (1000, 10_000):
                 asyncio.run(for_each(size, Path(temporary)))

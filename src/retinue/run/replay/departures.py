@@ -1,7 +1,9 @@
 """Compares what a team does in a replay with what was recorded."""
 
 import difflib
+import json
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from retinue.journal.events import RunStopped
@@ -77,7 +79,8 @@ def _setting(team: dict[str, Any], agent: str, key: str) -> Any:
 
 
 def _lines(tools: list[dict[str, Any]]) -> str:
-    return "\n".join(sorted(f"{tool['name']}: {tool['description']} {tool['parameters']}" for tool in tools))
+    schema = partial(json.dumps, sort_keys=True, ensure_ascii=False)  # The order of keys is no change.
+    return "\n".join(sorted(f"{t['name']}: {t['description']} {schema(t['parameters'])}" for t in tools))
 
 
 def _said(messages: list[Message]) -> str:

@@ -3,7 +3,7 @@ REQUEST ?= Find out what Ada Moreno's repair costs and send her a message with t
 BIN = .venv/bin
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python .venv -c requirements.lock
 
-.PHONY: demo test lint docs lock
+.PHONY: demo quick test lint docs lock
 
 demo: .venv/has-local
 	test -d .venv/demo || $(BIN)/retinue init .venv/demo
@@ -21,6 +21,7 @@ lint: .venv/has-all
 
 docs: .venv/has-all
 	$(BIN)/python docs/write_reference.py > docs/reference.md
+	$(BIN)/python docs/write_api.py > docs/api.md
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \

@@ -1,13 +1,16 @@
-"""Prints docs/reference.md from the team file's schema. Run it with `make docs`."""
+"""Prints docs/reference.md from the files' schemas. Run it with `make docs`."""
 
 import json
 from typing import Any
 
 from retinue.config.schema import TeamConfig
+from retinue.dialogue.simulation.plan import Plan
+from retinue.experiments.schema import ExperimentFile
 
-INTRODUCTION = """# Team file reference
+INTRODUCTION = """# Reference of keys
 
-Every key of the [team file](team-file.md), drawn from the schema that `retinue schema` prints.
+Every key of a [team](#team), an [experiment](#experiment) and a [simulation](#simulation), drawn from their schemas.
+[The team file](team-file.md) explains how one is written.
 """
 WORDS = {"string": "text", "boolean": "true or false", "object": "mapping", "array": "list"}
 
@@ -49,6 +52,8 @@ def one_line(text: str) -> str:
 
 
 if __name__ == "__main__":
-    team = TeamConfig.model_json_schema()
-    sections = {"Team": team} | team["$defs"]
+    sections: dict[str, Any] = {}
+    for title, file in (("Team", TeamConfig), ("Experiment", ExperimentFile), ("Simulation", Plan)):
+        schema = file.model_json_schema()
+        sections |= {title: schema} | schema["$defs"]
     print("\n".join([INTRODUCTION, *(section(name, schema) for name, schema in sections.items())]), end="")

@@ -14,7 +14,9 @@ from tests.support.manual import agreeable, blocks, run_programs
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/swarm.md", "docs/workflows.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/swarm.md", "docs/migrating.md", "docs/workflows.md"]
+)
 async def test_python_examples_run(page, model_server, monkeypatch):
     await run_programs(ROOT / page, model_server, monkeypatch)
     assert model_server.requests
@@ -40,6 +42,16 @@ def test_the_tutorial_can_be_followed(model_server):
     assert "undecided" in done.stdout and "3 cases" in done.stderr
 
 
+def test_the_team_for_users_of_crewai_runs(model_server):
+    model_server.script("Tea is a leaf.", "A brief.")
+    page = ROOT / "docs/migrating.md"
+    Path("team.yaml").write_text(f"{blocks(page, 'yaml')[0]}llm: {json.dumps(model_server.llm)}\n")
+    assert retinue(*shlex.split(blocks(page, "sh")[0])[1:]).stdout == "A brief.\n"
+    assert model_server.requests[1]["messages"][-1]["content"].endswith(
+        "tea from these notes: Tea is a leaf."
+    )
+
+
 def test_the_workflow_in_the_manual_runs_with_and_without_its_overlay(model_server):
     model_server.otherwise = agreeable
     team, _, overlay = blocks(ROOT / "docs/workflows.md", "yaml")
@@ -50,11 +62,15 @@ def test_the_workflow_in_the_manual_runs_with_and_without_its_overlay(model_serv
         assert (result["output"], last_step in result["steps"]) == ("Done.", True)
 
 
-def test_the_reference_is_the_present_schema(capsys):
-    runpy.run_path(str(ROOT / "docs/write_reference.py"), run_name="__main__")
-    assert capsys.readouterr().out == (ROOT / "docs/reference.md").read_text(encoding="utf-8"), (
-        "run make docs"
-    )
+@pytest.mark.parametrize("page", ["reference", "api"])
+def test_a_reference_is_made_from_the_present_source(page, capsys):
+    runpy.run_path(str(ROOT / f"docs/write_{page}.py"), run_name="__main__")
+    assert capsys.readouterr().out == (ROOT / f"docs/{page}.md").read_text(encoding="utf-8"), "run make docs"
+
+
+def test_the_index_leads_to_every_page():
+    index = (ROOT / "docs/README.md").read_text(encoding="utf-8")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"]({page.name}" not in index] == ["README.md"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

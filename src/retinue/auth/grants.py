@@ -137,7 +137,7 @@ def _clients(config: TeamConfig, oauth: OAuthService, folder: Path) -> dict[str,
 
 
 def _with_handoffs(delegates: list[str], handoffs: dict[str, list[str]]) -> set[str]:
-    """A delegate may pass its errand on, and whoever takes it still acts for the asker."""
+    """A delegate may pass its request on, and whoever takes it still acts for the asker."""
     reached: set[str] = set()
     waiting = list(delegates)
     while waiting:

@@ -35,12 +35,19 @@ class Score(Section):
     """One way to score a trial. A value of null is read from each case."""
 
     contains: str | Column | None = None
+    """Text that the answer holds."""
     exact: str | Column | None = None
+    """The whole answer."""
     regex: str | Column | None = None
+    """A pattern that is found in the answer."""
     final_agent: str | Column | None = None
+    """The agent who answers."""
     tool_called: str | Column | None = None
+    """A tool that is called."""
     json_schema: dict[str, Any] | Path | None = None
+    """A JSON Schema that the answer fits, or its file."""
     function: Code | None = None
+    """A scorer of your own."""
     judge: str | None = None
     """What a good answer is like, in words for the judging model."""
     scorer: Annotated[str, AfterValidator(entry_points.SCORERS.checked)] | None = None
@@ -108,6 +115,7 @@ class Budget(Section):
     cost: PositiveFloat | None = None
     """US dollars."""
     tokens: PositiveInt | None = None
+    """Input and output tokens together."""
 
 
 def _text_or_flag(value: Any) -> Any:
@@ -167,7 +175,7 @@ class Improve(Section):
 
 class ExperimentFile(Section):
     name: str | None = Field(default=None, min_length=1, max_length=200)
-    """The default is the file's name."""
+    """Trials are reused among experiments of one name. The default is the file's name."""
     team: Path | None = None
     """The team that the variants change. Without it, each variant is a whole team file."""
     variants: dict[str, Any] = {}
@@ -175,22 +183,28 @@ class ExperimentFile(Section):
     matrix: dict[str, dict[str, Any]] = {}
     """Axes of named overlays. Every combination is a variant."""
     cases: Path
-    """A CSV or JSON Lines file."""
+    """A file of cases, or a table with a row for each."""
     score: Annotated[list[Annotated[Score, BeforeValidator(_spelled_out)]], BeforeValidator(_listed)] = Field(
         default_factory=lambda: [Score(contains=None)], min_length=1
     )
+    """How each trial is scored. The default is `[contains]`."""
     deps: Code | None = None
     """A function that makes a trial's live objects, in place of the team's. It may take `case` and `user`."""
     approve: Approve | None = None
     """What the person says when a run waits, unless the case says."""
     simulator: Simulator = Field(default_factory=Simulator)
+    """The model that plays the user."""
     require: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}
     """By metric, the lowest mean that a variant may have. For `cost` and the like, the highest."""
     repeats: PositiveInt = 1
+    """Trials of each variant on each case."""
     concurrency: int | None = Field(default=None, ge=1, le=MAX_CONCURRENCY)
     """Trials at a time. The default is 8, or 1 on the embedded model."""
     trials_per_minute: PositiveFloat | None = None
+    """How fast trials and judgements may start. One trial can make several requests."""
     budget: Budget = Field(default_factory=Budget)
+    """What one command may spend."""
     improve: Improve = Field(default_factory=Improve)
+    """Settings for `retinue improve`."""
     depends_on: list[Path] = []
     """More files or folders that the team reads. When one changes, the trials run again."""

@@ -60,11 +60,11 @@ async def test_a_new_tool_is_not_buried(store):
 
 
 @pytest.mark.parametrize(("wait", "version"), [(REST_SECONDS, ""), (0, "mended")])
-async def test_a_tool_that_keeps_failing_rests_until_later_or_until_it_changes(store, wait, version):
+async def test_a_tool_that_keeps_failing_is_off_until_later_or_until_it_changes(store, wait, version):
     bench = Bench(store)
     errors = [await bench.call("flaky", fails=True) for _ in range(7)]
     assert bench.ran == 5
-    assert "resting" in errors[-1]
+    assert "switched off" in errors[-1]
     assert await bench.best(2, flaky=0.9, other=0.1) == ["other"]
     bench.now += wait
     assert await bench.call("flaky", version=version) is None

@@ -38,19 +38,20 @@ class PlayedRole(Section):
     role: str
     """The role's name in the protocol."""
     handler: Code | None = None
-    """A function of the dialogue and the message that plays the role. Without it, the agent's model does."""
+    """An async function of the dialogue and the message that plays the role. By default the model does."""
     capabilities: list[str] = []
-    """Words by which other agents find this one."""
+    """Words by which other agents find this one. PROTOCOL.ROLE is always one."""
     deadline: PositiveFloat = DEFAULT_DEADLINE
     """Seconds to wait in a state that has no timeout."""
     max_turns: PositiveInt = DEFAULT_MAX_TURNS
-    """Messages and timeouts in one dialogue."""
+    """Messages and timeouts in one dialogue. Raise it on both sides for a long subscription."""
     good_outcomes: list[str] = []
     """Outcomes that raise the other side's standing."""
     bad_outcomes: list[str] = []
     """Outcomes that lower it."""
     clarify: bool = False
-    """Whether the model may ask the other side a question, in a side dialogue, before it answers."""
+    """Whether the model may ask the other side a question, in a side dialogue, before it answers. That side
+    must play `answerer` in `query`."""
 
 
 class Dialogues(Section):

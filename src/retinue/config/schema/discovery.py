@@ -148,13 +148,15 @@ class OpenAPIDocument(ToolSource):
     """An OpenAPI 3 document, each of whose operations is a tool."""
 
     file: Path | None = None
-    """The document, as a file."""
+    """The document, read again whenever it changes. A `$ref` may name a file in or below its folder."""
     url: Address | None = None
-    """The document's address, in place of `file`."""
+    """The document's address, in place of `file`. A `$ref` may name a file at its origin."""
     base_url: Address | None = None
-    """Where calls go. The default is the document's own servers."""
+    """Where all calls go; by default each operation's first server. It is required when a fetched document
+    names another host than its own."""
     credentials: dict[str, PerUser] = Field(default={}, repr=False)
-    """For each of the document's security schemes, by its name: the key, the token, or USER:PASSWORD."""
+    """For each of the document's security schemes, by its name: the key, the token, or USER:PASSWORD. It goes
+    where the scheme says, to the operations that ask for it. Digest and mutual TLS are not supported."""
 
     @model_validator(mode="after")
     def _one_place(self) -> Self:

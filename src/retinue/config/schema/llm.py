@@ -95,7 +95,8 @@ class LLM(Section):
     base_url: str | None = None
     """The server's address, such as http://localhost:1234/v1."""
     model: str | None = None
-    """The model's name on that server."""
+    """The model's name on that server. Alone, it goes to OPENAI_BASE_URL or else OpenAI, with
+    OPENAI_API_KEY."""
     provider: str | None = None
     """A model provider that an installed package adds, for a model that no preset reaches."""
     options: dict[str, Any] = Field(default={})
@@ -103,17 +104,22 @@ class LLM(Section):
     preset: PresetName | None = None
     """A known vendor or server, which sets the address, the key's variable and the request's form."""
     api: ApiName | None = None
-    """Chat completions, OpenAI's Responses API or Anthropic's Messages API. Left out, it suits the model."""
+    """Chat completions, OpenAI's Responses API or Anthropic's Messages API. Left out, it suits the model.
+    OpenAI's models from GPT-5.5 on, its Pro and Codex models, and any whose refusal asks for it get
+    `responses`."""
     api_key: str | None = Field(default=None, repr=False)
-    """Write it as ${VARIABLE}. It never reaches the journal."""
+    """Write it as ${VARIABLE}. It never reaches the journal. The default is the preset's variable: an address
+    of your own gets no key from the environment unasked."""
     embedded: Annotated[str, MayBePath] | None = None
     """A GGUF file or hub repository to run in this process, in place of the default one."""
     temperature: float | None = Field(default=None, ge=0, le=2)
-    """How much replies vary. Left out, the server decides."""
+    """How much replies vary. Left out, the server decides. A model that takes none is sent none, and the run
+    says so."""
     max_tokens: PositiveInt | None = None
-    """The longest reply."""
+    """The longest reply. The Messages API has no default, so it gets 8,192, or 20,000 from Claude 4.7 on."""
     context_window: PositiveInt | None = None
-    """How many tokens the model can read. Older history is left out to fit."""
+    """How many tokens the model can read, by default a hosted model's own. Older history is shortened to
+    fit."""
     thinking: bool | None = None
     """Whether a model on your own server reasons before it answers. Off for the embedded model."""
     stream: bool = True
@@ -121,7 +127,8 @@ class LLM(Section):
     tool_calling: Literal["auto", "native", "stepwise", "constrained", "text"] = "auto"
     """How tools reach the model, and how its calls are read."""
     function_call: str | dict[str, Any] | None = None
-    """auto, none, required or a tool's name. A forced choice lasts one call."""
+    """auto, none, required or a tool's name. A forced choice lasts one call. It is sent as `tool_choice`, and
+    a model that ignores it is sent back."""
     timeout: PositiveFloat = 600
     """Seconds for one request."""
     retries: int = Field(default=3, ge=0, le=20)

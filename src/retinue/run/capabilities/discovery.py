@@ -121,7 +121,7 @@ class Discovery(Capability):
         await run.commit()
         catalogue = self._sourced.catalogue(run)
         try:
-            # More than are shown, since records reorder them and some may be resting or broken.
+            # More than are shown, since records reorder them and some may be switched off or broken.
             matches = await asyncio.to_thread(catalogue.search, query, 3 * count, run.scopes(turn))
         except InputError as error:
             raise Failure(str(error)) from None

@@ -1,4 +1,4 @@
-"""How each tool has done so far: it settles near ties in a search, and rests a tool that keeps failing."""
+"""How each tool has done so far: it settles near ties in a search, and is a circuit breaker for a failing tool."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -43,8 +43,8 @@ class Record:
         self.last_call = now
 
     def rest_left(self, now: float) -> float:
-        resting = self.failures_in_a_row >= FAILURES_BEFORE_REST
-        return max(0, self.last_call + REST_SECONDS - now) if resting else 0
+        is_open = self.failures_in_a_row >= FAILURES_BEFORE_REST
+        return max(0, self.last_call + REST_SECONDS - now) if is_open else 0
 
     def merit(self, cost: float) -> float:
         """From 0 to 1. Slowness and cost can each take away up to half."""
@@ -64,14 +64,14 @@ class TrackRecords:
         return Record(**await self._store.get(SPACE, fingerprint(self._team, name)) or {})
 
     def watched(self, tool: Tool) -> Tool:
-        """The same tool, which now keeps its record and refuses to run while it rests."""
+        """The same tool, which now keeps its record and refuses to run while its circuit is open."""
 
         async def run(arguments: dict[str, Any], context: Context) -> Any:
             record, started = await self._current(tool), self._clock()
             if left := record.rest_left(started):
                 raise ToolError(
                     f"{tool.name} has failed {record.failures_in_a_row} times in a row, "
-                    f"and is resting for {left:.0f} more seconds."
+                    f"so it is switched off for {left:.0f} more seconds."
                 )
             try:
                 result = await tool.run(arguments, context)
@@ -86,7 +86,7 @@ class TrackRecords:
         return replace(tool, run=run)
 
     async def best(self, matches: "Sequence[Match]", entries: Mapping[str, Entry], count: int) -> list[str]:
-        """Choose among matches that come most relevant first. Resting tools are left out."""
+        """Choose among matches that come most relevant first. Tools that are switched off are left out."""
         now = self._clock()
         records = {match.name: await self.of(match.name) for match in matches if match.name in entries}
         standing = {

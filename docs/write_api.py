@@ -1,5 +1,6 @@
 """Prints docs/api.md from the source of the public modules. Run it with `make docs`."""
 
+import ast
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,8 +15,17 @@ The public names, drawn from the source. [Teams in Python](python.md) shows them
 MODULES = ["", ".events", ".testing", ".models", ".plugins", ".services"]
 ELSEWHERE = """## Other modules
 
-[`retinue.dialogue`](dialogues.md#python), [`retinue.swarm`](swarm.md) and [`retinue.compat`](compat.md) have pages of their own.
+[`retinue.dialogue`](dialogues.md#python), [`retinue.swarm`](swarm.md) and [`retinue.compat`](compat.md)
+have pages of their own.
 """
+NOT_EXPORTED = [
+    "team.RunKeys",
+    "run.core.result.Usage",
+    "journal.store.RunSummary",
+    "run.flows.rounds.Contribution",
+    "run.flows.workflow.steps.Options",
+    "run.flows.workflow.steps.RetryOptions",
+]
 KEYWORDS = {"Agent": "agent", "LLM": "llm", "Team": "team"}
 """Classes whose keywords are the keys of this section of the team file."""
 
@@ -28,6 +38,8 @@ def describe(thing: Any) -> Iterator[str]:
     elif thing.is_attribute:
         yield f"```python\n{thing.name} = {thing.value}\n```"
     yield from explanation(thing)
+    if thing.is_class and (tag := thing.keywords.get("tag")):
+        yield f"Its `type` is `{ast.literal_eval(tag)}`."
     if thing.name in KEYWORDS:
         yield f"Its keywords are [these keys](reference.md#{KEYWORDS[thing.name]})."
     if thing.is_class and (thing.name == "Team" or thing.name not in KEYWORDS):
@@ -37,7 +49,7 @@ def describe(thing: Any) -> Iterator[str]:
 def members(owner: Any) -> Iterator[str]:
     public = [member for name, member in owner.members.items() if not name.startswith("_")]
     constructor = owner.members.get("__init__")
-    if constructor and constructor.lineno and not owner.bases and owner.name != "Workflow":
+    if constructor and constructor.lineno and not owner.bases and owner.name not in ("Team", "Workflow"):
         yield signature(constructor, owner.name)
     if fields := [member for member in public if member.is_attribute and member.annotation]:
         yield table("Attribute | Type | Meaning", map(field_row, fields))
@@ -45,15 +57,12 @@ def members(owner: Any) -> Iterator[str]:
         yield f"#### `{owner.name}.{method.name}`"
         yield signature(method)
         yield from explanation(method)
-    if any("Unpack[RunKeys]" in signature(member) for member in public if member.is_function):
-        keys = owner.module["RunKeys"]
-        yield from ["#### `RunKeys`", *explanation(keys)]
-        yield table("Keyword | Type | Meaning", map(field_row, keys.members.values()))
 
 
 def signature(function: Any, name: str = "") -> str:
     text = re.sub(r"\((self|cls)(, )?", "(", function.signature(name=name or None))
     text = text.removesuffix(" -> None") if name else f"{'async ' * ('async' in function.labels)}def {text}"
+    text = f"@classmethod\n{text}" if "classmethod" in function.labels else text
     return f"```python\n{text}\n```"
 
 
@@ -86,4 +95,6 @@ if __name__ == "__main__":
         for name in module.exports:
             exported = module[str(name)]
             paragraphs += describe(exported.final_target if exported.is_alias else exported)
+    paragraphs += ["## Types that need no import", "The signatures above take or return these."]
+    paragraphs += [paragraph for name in NOT_EXPORTED for paragraph in describe(package[name])]
     print(*paragraphs, ELSEWHERE, sep="\n\n", end="")

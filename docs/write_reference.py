@@ -9,8 +9,8 @@ from retinue.experiments.schema import ExperimentFile
 
 INTRODUCTION = """# Reference of keys
 
-Every key of a [team](#team), an [experiment](#experiment) and a [simulation](#simulation), drawn from their schemas.
-[The team file](team-file.md) explains how one is written.
+Every key of a [team](#team), an [experiment](#experiment) and a [simulation](#simulation),
+drawn from their schemas. [The team file](team-file.md) explains how one is written.
 """
 WORDS = {"string": "text", "boolean": "true or false", "object": "mapping", "array": "list"}
 

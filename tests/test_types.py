@@ -12,7 +12,7 @@ from retinue.config.schema.agent import AgentKeywords
 from retinue.config.schema.team import TeamKeywords
 from tests.support import ROOT
 
-PAGES = ["README.md", "docs/python.md", "docs/plugins.md", "docs/workflows.md"]
+PAGES = ["README.md", "docs/python.md", "docs/migrating.md", "docs/plugins.md", "docs/workflows.md"]
 
 MISTAKES = """
 from typing import Literal, assert_type

@@ -156,11 +156,11 @@ def test_the_heist_through_the_compat_program(model_server, capsys):
     team_file = Path("examples/heist/team.yaml")
     text, _ = on_free_ports(team_file.read_text())
     team_file.write_text(re.sub(r"(?m)^llm:$", f"llm:\n  base_url: {model_server.url}\n  model: test", text))
-    model_server.otherwise = "Reported."
+    model_server.otherwise = agreeable
     exec(*shown("compat", "python"), {})
     printed = capsys.readouterr().out
     assert printed.startswith("{'success': True, 'result': 17, 'error': None}")
-    assert printed.count("Reported.") == Path("conversation.json").read_text().count("Reported.") == 4
+    assert printed.count("Done.") == Path("conversation.json").read_text().count("Done.") == 4
 
 
 async def test_the_researcher_finds_its_tool(model_server):

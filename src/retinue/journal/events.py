@@ -29,6 +29,8 @@ _TYPES: dict[str, type["Event"]] = {}
 
 @dataclass(kw_only=True)
 class Event:
+    """One thing that happened in a run."""
+
     type: ClassVar[str]
     """The tag under which the event is stored. It never changes, whatever becomes of the class's name."""
 
@@ -62,6 +64,8 @@ def decode(type_name: str, data: str) -> Event:
 
 @dataclass(kw_only=True)
 class RunStarted(Event, tag="run_started"):
+    """A run's first event."""
+
     run_id: str
     team: str
     input: Any = ""
@@ -92,6 +96,8 @@ class RunStarted(Event, tag="run_started"):
 
 @dataclass(kw_only=True)
 class RunResumed(Event, tag="run_resumed"):
+    """A stopped run goes on."""
+
     definition: str | None = None
 
 
@@ -108,7 +114,7 @@ class SessionJoined(Event, tag="session_joined"):
 
 @dataclass(kw_only=True)
 class TurnBegan(Event, tag="turn_began"):
-    """An agent has the floor, until it or someone that it hands off to answers."""
+    """An agent works, until it or someone that it hands off to answers."""
 
     agent: str
     messages: list[dict[str, Any]] = field(default_factory=list)
@@ -144,6 +150,8 @@ class TextStreamed(Event, tag="text_streamed"):
 
 @dataclass(kw_only=True)
 class ModelReplied(Event, tag="model_replied"):
+    """A model's reply, with what it cost."""
+
     agent: str
     message: dict[str, Any]
     model: str = ""
@@ -177,6 +185,8 @@ class MessageAdded(Event, tag="message_added"):
 
 @dataclass(kw_only=True)
 class CallWaiting(Event, tag="call_waiting"):
+    """A call needs a person, to approve it or to answer."""
+
     call: str
     """What a decision must name: the call's id, with `~2` and so on if a person was asked about it before."""
     agent: str
@@ -200,6 +210,8 @@ class CallWaiting(Event, tag="call_waiting"):
 
 @dataclass(kw_only=True)
 class CallDecided(Event, tag="call_decided"):
+    """A waiting call was approved, answered or denied."""
+
     call: str
     approved: bool
     result: str | None = None
@@ -214,6 +226,8 @@ class CallDecided(Event, tag="call_decided"):
 
 @dataclass(kw_only=True)
 class CallStarted(Event, tag="call_started"):
+    """A call has passed the gate, and its tool is about to run."""
+
     call: str
     agent: str
     tool: str
@@ -241,6 +255,8 @@ class CallEnded(Event, tag="call_ended"):
 
 @dataclass(kw_only=True)
 class ContextChanged(Event, tag="context_changed"):
+    """Context variables were set or removed."""
+
     values: dict[str, Any]
     removed: list[str] = field(default_factory=list)
     edits: list[list[Any]] = field(default_factory=list)
@@ -249,6 +265,8 @@ class ContextChanged(Event, tag="context_changed"):
 
 @dataclass(kw_only=True)
 class HandedOff(Event, tag="handed_off"):
+    """An agent passed the conversation to another."""
+
     agent: str
     to: str
 
@@ -292,11 +310,15 @@ class StepBegan(Event, tag="step_began"):
 
 @dataclass(kw_only=True)
 class StepEnded(Event, tag="step_ended"):
+    """A workflow's step has its value."""
+
     value: Any = None
 
 
 @dataclass(kw_only=True)
 class StepFailed(Event, tag="step_failed"):
+    """A workflow's step failed."""
+
     error: str
     will_retry: bool = False
     can_continue: bool = False
@@ -351,11 +373,15 @@ class HistorySummarised(Event, tag="history_summarised"):
 
 @dataclass(kw_only=True)
 class Noted(Event, tag="noted"):
+    """Something that the user should know, such as a trimmed prompt."""
+
     text: str
 
 
 @dataclass(kw_only=True)
 class SignalHeeded(Event, tag="signal_heeded"):
+    """The run acted on a pause, a cancel or a message from outside."""
+
     signal: str
 
 

@@ -31,6 +31,8 @@ class ToolSpec:
 
 @dataclass(slots=True)
 class Request:
+    """What a model is asked."""
+
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
     tool_choice: str | None = None
@@ -52,6 +54,8 @@ class Request:
 
 @dataclass(slots=True)
 class Call:
+    """A model's request to run a tool."""
+
     name: str
     arguments: dict[str, Any] = field(default_factory=dict)
     id: str = ""

@@ -37,9 +37,11 @@ class Context(Generic[Deps]):
     """What a tool or hook may know of the run. Indexing it reads and writes the context variables."""
 
     variables: dict[str, Any] = field(default_factory=dict)
+    """The context variables, which are JSON and are journaled."""
     deps: Deps = None  # type: ignore[assignment]
     """The run's live objects, which are never stored. `Context[MyDeps]` gives them a type."""
     agent: str = ""
+    """The name of the agent who made the call."""
     run_id: str = ""
     call_id: str = ""
     scopes: frozenset[str] = frozenset()
@@ -88,6 +90,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Tool:
+    """A tool, ready to be called through the gate."""
+
     name: str
     description: str
     parameters: dict[str, Any]

@@ -22,6 +22,8 @@ OutputType: TypeAlias = type[Output] | TypeAdapter[Output] | dict[str, Any] | Un
 
 @dataclass(frozen=True, slots=True)
 class Usage:
+    """What a run has used. A step is one model call."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
@@ -57,13 +59,16 @@ class Result(Generic[Output]):
     output: Output
     """The answer: text, or with an output schema its JSON or pydantic object. None until completed."""
     agent: str
+    """Who answered, or was working when the run stopped."""
     messages: list[Message]
     """What this run added to the conversation, starting with the input."""
     usage: Usage
     pending: list[CallWaiting] = field(default_factory=list)
     """What a waiting run needs a person to decide."""
     error: str | None = None
+    """Why the run failed."""
     context: dict[str, Any] = field(default_factory=dict)
+    """The context variables, as the run left them."""
     truncated: bool = False
     """The answer ended at `max_tokens`."""
     steps: dict[str, Any] = field(default_factory=dict)

@@ -22,6 +22,8 @@ MAX_POLICY_ROUNDS = 100
 
 @dataclass(frozen=True, slots=True)
 class Contribution:
+    """What one speaker said."""
+
     agent: str
     text: str
     output: Any = None

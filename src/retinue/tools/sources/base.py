@@ -20,6 +20,8 @@ class BadCall(ToolError):
 
 
 class Source(ABC):
+    """A changing set of tools, such as a folder or a server."""
+
     trust: Literal["once approved", "until changed", "always"] = "always"
     needs_approval: bool | str | Callable[..., Any] = False
     """Whether a person must approve each call of any of its tools."""

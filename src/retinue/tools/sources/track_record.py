@@ -1,4 +1,4 @@
-"""How each tool has done so far: it settles near ties in a search, and is a circuit breaker for a failing tool."""
+"""How each tool has done so far, to settle near ties in a search and to switch off one that keeps failing."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence

@@ -41,6 +41,8 @@ Item = TypeVar("Item")
 
 
 class Options(TypedDict, total=False):
+    """What every step of a `Workflow` takes."""
+
     name: str
     """What the step is called in the journal. By default, its agent, tool or function."""
     fallback: Callable[[StepError], Awaitable[Any]] | None
@@ -48,6 +50,8 @@ class Options(TypedDict, total=False):
 
 
 class RetryOptions(Options, total=False):
+    """What `agent`, `tool` and `call` take besides."""
+
     retries: int
     """How many more times to try after a failure."""
 

@@ -171,7 +171,8 @@ async def test_passing_trials_become_examples_whose_text_stays_text(school):
     school.advice = "Try harder."
     school.clerk = lambda body: (
         "yes"
-        if "Assistant: yes" in body["messages"][0]["content"] or int(body["messages"][1]["content"][:2]) % 3 == 0
+        if "Assistant: yes" in body["messages"][0]["content"]
+        or int(body["messages"][1]["content"][:2]) % 3 == 0
         else "no"
     )
     found = await search(school, improve=SETTINGS | {"trials": 160})

@@ -107,8 +107,8 @@ async def _overlay(store: Store, state: RunState) -> list[str] | None:
 
 async def teams_diff(store: Store, before: str | None, after: str | None) -> list[str] | None:
     """How two stored teams differ, by their keys. None if either is not known."""
-    teams = [key and await store.get(DEFINITIONS, key) for key in (before, after)]
-    return definition_diff(*teams) if all(teams) else None
+    old, new = [await store.get(DEFINITIONS, key) if key else None for key in (before, after)]
+    return definition_diff(old, new) if old and new else None
 
 
 async def forks_of(store: Store, ask: asks.Named) -> list[RunSummary]:

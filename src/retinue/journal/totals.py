@@ -43,5 +43,7 @@ def totals_query(by: Grouping, conditions: str, *, day: str, status: str) -> str
 
 def totals_of(row: Mapping[str, Any]) -> Totals:
     """PostgreSQL sums whole numbers as decimals."""
-    values = {name: int(value) if name in _COUNTS else value for name, value in dict(row).items()}
+    values: dict[str, Any] = {
+        name: int(value) if name in _COUNTS else value for name, value in dict(row).items()
+    }
     return Totals(**values | {"caller": values.get("caller")})

@@ -150,4 +150,5 @@ def _embed(embedder: Embeds, passages: Sequence[Passage]) -> Vectors:
     texts = [text for each in parts for text in each]
     weighted = embedder.embed_cached(texts) * np.array([[len(text)] for text in texts], np.float32)
     sums: Vectors = np.add.reduceat(weighted, np.cumsum([0, *map(len, parts[:-1])]))
-    return sums / np.linalg.norm(sums, axis=1, keepdims=True)
+    sums /= np.linalg.norm(sums, axis=1, keepdims=True)
+    return sums

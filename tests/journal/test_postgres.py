@@ -11,6 +11,7 @@ from retinue.errors import InputError, RetinueError
 from retinue.journal.events import Noted, RunStarted, RunStopped
 from retinue.journal.postgres import PostgresStore
 from retinue.journal.postgres_backlog import Backlog
+from retinue.journal.postgres_schema import FORMAT_VERSION
 from retinue.journal.store import JournalUnavailable, Lease, LeaseLost, RunHeld, Signal
 from tests.support import free_port
 
@@ -181,8 +182,9 @@ async def test_many_may_create_the_journal_at_once(postgres_url):
     await asyncio.gather(*(store.aclose() for store in stores))
 
 
-async def test_a_journal_of_format_1_is_read_and_written(store, postgres, postgres_url):
-    postgres.execute((Path(__file__).parent / "frozen/postgres-v1.sql").read_text(), postgres_url)
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+async def test_a_journal_of_every_format_is_read_and_written(store, postgres, postgres_url, version):
+    postgres.execute((Path(__file__).parent / f"frozen/postgres-v{version}.sql").read_text(), postgres_url)
     assert (await store.summary("a")).input == (await store.events("a"))[0].input == "nul \0"
     assert await store.append(await store.claim("a"), [note(3)]) == [Signal("pause")]
     assert await store.scan("space") == [("key", {"n": 1})]

@@ -43,7 +43,5 @@ def totals_query(by: Grouping, conditions: str, *, day: str, status: str) -> str
 
 def totals_of(row: Mapping[str, Any]) -> Totals:
     """PostgreSQL sums whole numbers as decimals."""
-    values: dict[str, Any] = {
-        name: int(value) if name in _COUNTS else value for name, value in dict(row).items()
-    }
-    return Totals(**values | {"caller": values.get("caller")})
+    values: dict[str, Any] = {"caller": None, **row}
+    return Totals(**values | {name: int(values[name]) for name in _COUNTS & values.keys()})

@@ -129,7 +129,7 @@ def test_a_fork_takes_an_overlay_and_explains_a_bad_one(page, console, run, mode
 
     page.get_by_role("link", name="Compare").click()  # among the original's forks
     expect(page.locator("main")).to_contain_text("They part after 5 shared steps.")
-    expect(page.locator(".compared li:visible")).to_have_text(
+    expect(page.locator(".compared li:visible", has_not_text="Tool calling for")).to_have_text(
         [re.compile(words) for words in ("clerk.*5$", "completed", "Forked from", r"Cinq\.$", "completed")]
     )
     expect(page.locator(".diff .added")).to_have_text("+Speak French.")

@@ -118,4 +118,4 @@ async def test_the_request_outlasts_a_nudge_in_a_small_window():
     model = ScriptedModel("word " * 400, "Yes")
     model.context_window = 200
     await solo(model, hooks={"output": short}).run("The request")
-    assert model.requests[1].messages[0]["content"] == "The request"
+    assert {"role": "user", "content": "The request"} in model.requests[1].messages

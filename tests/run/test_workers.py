@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from retinue.config.load import build_team, load_team
-from retinue.errors import InputError
+from retinue.errors import InputError, ModelError
 from retinue.journal.events import RunResumed, RunStopped, TextStreamed
 from retinue.journal.store import RunExists, Signal
 from retinue.queue import notifications
@@ -238,20 +238,21 @@ async def test_each_run_gets_the_team_that_it_was_accepted_with(cluster, postgre
     async with working(cluster.loaded):
         failed = await cluster.result(await cluster.submit("a", runner))
     assert failed.status == "failed" and "--set llm.api_key" in failed.error
-    async with working(load_team(cluster.team, settings=key)):
-        await cluster.workers.restart(failed.run_id)
+    async with working(with_key := load_team(cluster.team, settings=key)):
+        await RunService(cluster.store, Runner(with_key, cluster.store)).restart(failed.run_id)
         assert (await cluster.result(failed.run_id)).output == "Variant: a"
         assert (await cluster.result(await cluster.submit("b"))).output == "Plain: b"
     records = postgres.execute("TABLE retinue.records", cluster.loaded.config.database.url)
     assert records and "given-on" not in str(records)
 
 
-async def test_what_workers_cannot_run_is_refused(cluster):
-    live = build_team(agents=[{"name": "a", "system_prompt": "x"}], llm=ScriptedModel())
-    for loaded, cause in (live, "live Python"), (load_team(cluster.team, settings=["name=b"]), "not 'b'"):
-        with pytest.raises(InputError, match=cause):
-            await cluster.submit("hello", Runner(loaded, cluster.store))
-    assert await cluster.store.runs() == []
+async def test_a_team_of_live_objects_works_here_and_is_not_sent_to_workers(cluster):
+    agents = [{"name": "clerk", "system_prompt": "x"}]
+    live = build_team(name=cluster.loaded.config.name, agents=agents, llm=ScriptedModel(ModelError("Down.")))
+    failed = await cluster.result(await cluster.submit("hello", Runner(live, cluster.store)))
+    assert failed.error == "clerk: Down."
+    with pytest.raises(InputError, match="live Python"):
+        await cluster.workers.restart(failed.run_id, cluster.runner)
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])

@@ -42,13 +42,13 @@ class Request:
     agent: str = ""
     seconds_left: float = float("inf")
     """Until the run's time limit. Waiting to retry past it is pointless."""
-    on_text: Callable[[str], None] | None = None
+    on_text: Callable[[str], None] | None = field(default=None, repr=False)
     """Receives the visible answer piece by piece. None when nobody is watching."""
     extra: dict[str, Any] | None = None
     """More fields for this one request's body, such as a grammar."""
     prefill: str = ""
     """The start of the reply, for a server that continues a last assistant message."""
-    on_wait: Callable[[str], Awaitable[None]] | None = None
+    on_wait: Callable[[str], Awaitable[None]] | None = field(default=None, repr=False)
     """Is told why, before a wait for another attempt that is long enough to be noticed."""
 
 

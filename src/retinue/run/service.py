@@ -35,7 +35,7 @@ from retinue.run.core.state import RunState, fold
 from retinue.run.fork import fork
 from retinue.run.runner import Runner, RunOptions
 from retinue.run.statuses import FINISHED, UNDER_WAY, check_can_be
-from retinue.run.stored import check_folder, definition_of, pending_calls, stored_team
+from retinue.run.stored import check_folder, definition_of, pending_calls, stored_team, with_given_secrets
 from retinue.tools.base import Content
 
 if TYPE_CHECKING:
@@ -349,7 +349,10 @@ class RunService:
         if self.runner and state.definition in (None, (await self.runner.stored_keys())[0]):
             is_same = kept and kept.loaded.secrets == self.runner.loaded.secrets
             return kept if kept and is_same else self.runner
-        team = await asyncio.to_thread(restore_team, await definition_of(self.store, run_id))
+        definition = await definition_of(self.store, run_id)
+        if self.runner and self.runner.config.name == state.started.team:
+            definition = with_given_secrets(definition, self.runner.config)
+        team = await asyncio.to_thread(restore_team, definition)
         if kept and kept.loaded.secrets == team.secrets:
             return kept
         return await asyncio.to_thread(Runner, team, self.store)

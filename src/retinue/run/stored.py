@@ -3,7 +3,10 @@
 import hashlib
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +14,7 @@ from pydantic_core import to_json
 
 from retinue.config.load import LoadedTeam, load_team, restore_team
 from retinue.config.schema import TeamConfig
+from retinue.config.variables import escape
 from retinue.errors import InputError
 from retinue.journal.events import CallWaiting, RunStarted
 from retinue.journal.store import Store, check_is_team_run
@@ -88,6 +92,26 @@ async def definition_of(store: Store, run_id: str) -> dict[str, Any]:
         )
     definition: dict[str, Any] = await store.get(DEFINITIONS, state.definition)
     return definition
+
+
+def with_given_secrets(definition: dict[str, Any], own: TeamConfig) -> dict[str, Any]:
+    """Fill in the secrets from a command line, which only this process's own team can supply."""
+    given = own.model_dump(exclude_unset=True)
+    for note in definition["withheld"]:
+        *section, name = note["at"]
+        if not note["file"] and _agent_at(section, given) == _agent_at(section, definition["team"]):
+            with suppress(LookupError, TypeError):
+                secret = escape(reduce(getitem, section, given)[name])
+                reduce(getitem, section, definition["team"])[name] = secret
+    return definition
+
+
+def _agent_at(keys: list[Any], team: dict[str, Any]) -> str | None:
+    """Whose section this is. Two versions of a team may list their agents in different orders."""
+    with suppress(LookupError):
+        if keys[0] == "agents":
+            return str(team["agents"][keys[1]]["name"])
+    return None
 
 
 async def _put(store: Store, space: str, value: Any) -> str:

@@ -3,17 +3,14 @@
 import asyncio
 import logging
 from collections import OrderedDict
-from contextlib import AsyncExitStack, suppress
-from functools import reduce
-from operator import getitem
+from contextlib import AsyncExitStack
 from typing import Any
 
 from retinue.config.load import LoadedTeam, restore_team
-from retinue.config.variables import escape
 from retinue.errors import InputError
 from retinue.journal.store import Store
 from retinue.run.runner import Runner
-from retinue.run.stored import DEFINITIONS
+from retinue.run.stored import DEFINITIONS, with_given_secrets
 
 MAX_TEAMS_KEPT_OPEN = 8
 
@@ -38,18 +35,10 @@ class Teams:
         return self._open[key][0]
 
     async def definition(self, key: str) -> dict[str, Any]:
-        """With the secrets that were given on a command line, which only the worker's own team can supply."""
         definition: dict[str, Any] | None = await self._store.get(DEFINITIONS, key)
         if definition is None:
             raise InputError("The journal does not hold the team of this run.")
-        given = self.own.config.model_dump(exclude_unset=True)
-        for note in definition["withheld"]:
-            *section, name = note["at"]
-            if not note["file"] and _agent_at(section, given) == _agent_at(section, definition["team"]):
-                with suppress(LookupError, TypeError):
-                    secret = escape(reduce(getitem, section, given)[name])
-                    reduce(getitem, section, definition["team"])[name] = secret
-        return definition
+        return with_given_secrets(definition, self.own.config)
 
     async def aclose(self) -> None:
         while self._open:
@@ -70,11 +59,3 @@ class Teams:
     async def _close_oldest(self) -> None:
         _, (_, held) = self._open.popitem(last=False)
         await held.aclose()
-
-
-def _agent_at(keys: list[Any], team: dict[str, Any]) -> str | None:
-    """Whose section this is. Two versions of a team may list their agents in different orders."""
-    with suppress(LookupError):
-        if keys[0] == "agents":
-            return str(team["agents"][keys[1]]["name"])
-    return None

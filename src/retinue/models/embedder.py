@@ -1,8 +1,8 @@
-"""Turns texts into vectors with a small ONNX model, and remembers them on disk by content."""
+"""Turns texts into vectors with a small model, and remembers them on disk by content."""
 
 import hashlib
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import cache, cached_property
 from importlib.util import find_spec
@@ -14,15 +14,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retinue.errors import InputError, needs_extra
+from retinue.models.bert import Bert, States
 from retinue.models.cache import cache_folder
 
 Vectors = NDArray[np.float32]
 """One row of length 1 per text, so that a dot product is a cosine."""
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_TOKENS = 128
-_WEIGHT_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_WEIGHT_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx", "model.safetensors")
 _SAVE_EVERY = 200
+_BATCH = 16
+
+_Encoder = Callable[[list[list[int]]], list[States]]
 
 
 def embeddings_installed() -> bool:
@@ -36,7 +41,7 @@ def open_embedder(model: str = DEFAULT_MODEL) -> "Embedder":
 
 
 class Embedder:
-    """`model` is a Hugging Face name or a folder, with tokenizer.json and mean-pooled ONNX weights.
+    """`model` is a Hugging Face name or a folder: a mean-pooled model in ONNX, or a BERT in safetensors.
 
     Its methods block, and are safe to call from several threads.
     """
@@ -47,7 +52,10 @@ class Embedder:
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """Compute vectors and store nothing: for queries, which are private and seldom repeat."""
-        return np.array([self._vector(text) for text in texts], dtype=np.float32)
+        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
+        states = (each for batch in batches for each in self._encoder(list(map(self._tokens, batch))))
+        means = [each.mean(axis=0) for each in states]
+        return np.array([mean / np.linalg.norm(mean) for mean in means], dtype=np.float32)
 
     def embed_cached(self, texts: Sequence[str]) -> Vectors:
         """Compute only the vectors of texts that this model has not seen before."""
@@ -67,29 +75,27 @@ class Embedder:
                     stored.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
         return np.array([np.frombuffer(found[text], "<f2") for text in texts], dtype=np.float32)
 
-    def _vector(self, text: str) -> Vectors:
-        # One text at a time: a quantized model scales by batch, so neighbours would change the result.
-        tokenizer, session = self._runtime
-        ids = np.array([tokenizer.encode(text.encode(errors="replace").decode()).ids], dtype=np.int64)
-        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        states = session.run(None, {wanted.name: feed[wanted.name] for wanted in session.get_inputs()})[0]
-        mean: Vectors = states[0].mean(axis=0)
-        return mean / np.linalg.norm(mean)
+    def pieces(self, word: str) -> int:
+        """How many tokens the model needs for a word. It needs few for the languages that it knows."""
+        return len(self._tokens(word)) - len(self._tokens(""))
+
+    def _tokens(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text.encode(errors="replace").decode()).ids)
 
     @cached_property
-    def _runtime(self) -> tuple[Any, Any]:
+    def _tokenizer(self) -> Any:
         with needs_extra("search", "Searching by meaning"):
-            import onnxruntime  # type: ignore[import-untyped]
             from tokenizers import Tokenizer, Truncation
 
         tokenizer = Tokenizer.from_file(str(self._find("tokenizer.json")))
         tokenizer.padding = None
         tokenizer.truncation = Truncation(MAX_TOKENS)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # Texts are short: more threads spin for longer than they work.
-        onnxruntime.disable_telemetry_events()
-        weights = str(self._find(*_WEIGHT_FILES))
-        return tokenizer.compile(), onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
+        return tokenizer.compile()
+
+    @cached_property
+    def _encoder(self) -> _Encoder:
+        weights = self._find(*_WEIGHT_FILES)
+        return _onnx_encoder(weights) if weights.suffix == ".onnx" else Bert(self._find("config.json"), weights)
 
     @cached_property
     def _identity(self) -> str:
@@ -117,7 +123,7 @@ class Embedder:
         reason = str(cause).strip().partition("\n")[0]
         raise InputError(
             f"Cannot get {names[0]} of the embedding model '{self.model}': {reason} "
-            "Name a Hugging Face model that has ONNX weights, or a folder that holds one."
+            "Name a Hugging Face model that has ONNX or safetensors weights, or a folder that holds one."
         )
 
     def _open_cache(self) -> sqlite3.Connection:
@@ -127,3 +133,22 @@ class Embedder:
             return sqlite3.connect(self._cache_file, timeout=30).execute(table).connection
         except (OSError, sqlite3.DatabaseError):
             return sqlite3.connect(":memory:").execute(table).connection
+
+
+def _onnx_encoder(weights: Path) -> _Encoder:
+    with needs_extra("search", "Searching by meaning"):
+        import onnxruntime  # type: ignore[import-untyped]
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # Texts are short: more threads spin for longer than they work.
+    onnxruntime.disable_telemetry_events()
+    session = onnxruntime.InferenceSession(str(weights), options, ["CPUExecutionProvider"])
+
+    def encode(tokens: list[int]) -> States:
+        ids = np.array([tokens], dtype=np.int64)
+        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        states: States = session.run(None, {each.name: feed[each.name] for each in session.get_inputs()})[0][0]
+        return states
+
+    # One text at a time: a quantized model scales by batch, so neighbours would change the result.
+    return lambda texts: [encode(tokens) for tokens in texts]

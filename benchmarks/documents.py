@@ -28,7 +28,7 @@ from retinue.tools.search.text import terms
 AROUND = 15
 
 
-def read_set(path, folder, most):
+def read_set(path, folder, most, translated):
     """Writes the articles, and returns all paragraphs and a fixed sample of (question, before, after)."""
     paragraphs, questions = [], []
     for number, article in enumerate(json.loads(path.read_text(encoding="utf-8"))["data"]):
@@ -42,7 +42,8 @@ def read_set(path, folder, most):
                 end = start + len(answer["text"])
                 sides = text[max(start - AROUND, 0) : end], text[start : end + AROUND]
                 marks = [" ".join(side.split()) for side in sides if len(side) >= end - start + AROUND]
-                questions.append((case["question"], marks or [" ".join(text.split())]))
+                asked = translated[case["id"]] if translated else case["question"]
+                questions.append((asked, marks or [" ".join(text.split())]))
     return paragraphs, random.Random(0).sample(questions, min(most, len(questions)))
 
 
@@ -66,9 +67,20 @@ def found(search, questions):
     return " ".join(f"{statistics.mean(any(each[:count]) for each in hits):.3f}" for count in (1, 5))
 
 
-def measure(path, model, most):
+def translations(path):
+    """Each question of a set by its id, which XQuAD keeps the same in every language."""
+    articles = json.loads(path.read_text(encoding="utf-8"))["data"]
+    return {
+        case["id"]: case["question"]
+        for each in articles
+        for part in each["paragraphs"]
+        for case in part["qas"]
+    }
+
+
+def measure(path, model, most, asked_in):
     with tempfile.TemporaryDirectory() as folder:
-        paragraphs, questions = read_set(path, Path(folder), most)
+        paragraphs, questions = read_set(path, Path(folder), most, translations(asked_in) if asked_in else {})
         collection = Collection(Path(folder), model)
         ours = found(lambda asked: [passage.text for passage in collection.search(asked, 5)], questions)
     peer = found(bm25(paragraphs), questions)
@@ -107,9 +119,10 @@ if __name__ == "__main__":
     parser.add_argument("sets", nargs="+", type=Path)
     parser.add_argument("--model", help="an embedding model, or off")
     parser.add_argument("--questions", type=int, default=600, help="at most this many from each set")
+    parser.add_argument("--asked-in", type=Path, help="take the questions from this translation of the set")
     parser.add_argument("--passages", type=int, help="also time a search of this many, from the last set")
     options = parser.parse_args()
     for each in options.sets:
-        last = measure(each, options.model, options.questions)
+        last = measure(each, options.model, options.questions, options.asked_in)
     if options.passages:
         speed(*last, options.passages, options.model)

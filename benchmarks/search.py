@@ -19,7 +19,10 @@ from retinue.tools.sandbox.jail import Grants
 from retinue.tools.sandbox.pool import SandboxedCall
 from retinue.tools.sandbox.worker import Program
 from retinue.tools.search import index as ranking
-from retinue.tools.search.index import SearchIndex
+from retinue.tools.search.index import Match, SearchIndex
+from retinue.tools.search.keywords import KeywordIndex
+from retinue.tools.search.languages import AnyLanguageIndex
+from retinue.tools.search.text import spaced, terms
 from retinue.tools.sources.listing import Listing
 from retinue.tools.sources.registry import Registry
 
@@ -31,25 +34,72 @@ def read_queries(folder):
     return [json.loads(line) for line in lines if line]
 
 
-def recall(index, cases):
-    """The share of a query's tools that are among the first five, averaged over the queries."""
-    return statistics.mean(
-        len({match.name for match in index.search(case["query"], 5)} & set(case["tools"]))
-        / len(set(case["tools"]))
-        for case in cases
+def recalls(index, cases):
+    """For each query, the share of its tools that are among the first five."""
+    found = ({match.name for match in index.search(case["query"], 5)} for case in cases)
+    return np.array(
+        [
+            np.mean([tool in names for tool in set(case["tools"])])
+            for names, case in zip(found, cases, strict=True)
+        ]
     )
 
 
+class PlainHybrid:
+    """The baseline: BM25 and cosines over each tool's name and description, with nothing tuned.
+
+    It has the same stems and the same English model, and its BM25 also reads the parameters.
+    """
+
+    def __init__(self, scale):
+        self._scale = scale
+
+    def update(self, entries):
+        self._names, self._keywords = list(entries), KeywordIndex()
+        texts = [f"{spaced(name)}: {entry.description}" for name, entry in entries.items()]
+        self._vectors = open_embedder().embed_cached(texts)
+        for text, entry in zip(texts, entries.values(), strict=True):
+            self._keywords.add(terms(f"{text} {ranking._parameter_text(entry.parameters)}"))
+
+    def search(self, query, count):
+        keywords = self._keywords.scores([query], np.ones(len(self._names), bool))[0]
+        meanings = self._vectors @ open_embedder().embed_cached([query])[0]
+        scores = self._scale(keywords) * (keywords > 0) + self._scale(meanings)
+        return [Match(self._names[row], 0, 0) for row in np.argsort(-scores)[:count]]
+
+
+def reciprocal_rank(scores):
+    return 1 / (61 + np.argsort(np.argsort(-scores)))
+
+
+def zero_to_one(scores):
+    return (scores - scores.min()) / (np.ptp(scores) or 1)
+
+
+SEARCHES = {
+    "plain hybrid, by rank": lambda: PlainHybrid(reciprocal_rank),
+    "plain hybrid, by score": lambda: PlainHybrid(zero_to_one),
+    "keywords": lambda: SearchIndex(None),
+    "English model": lambda: SearchIndex(open_embedder()),
+    "default": lambda: AnyLanguageIndex(print),
+}
+
+
 def report_recall(sets, part):
-    sets = [folder for folder in sets if read_queries(folder)[part]]
-    print("Recall@5".ljust(26), *(folder.name.rjust(12) for folder in sets), "mean".rjust(12))
-    for label, embedder in (("keywords", None), ("keywords and embeddings", open_embedder())):
-        figures = []
-        for folder in sets:
-            index = SearchIndex(embedder)
-            index.update(Listing(folder / "tools.jsonl").entries)
-            figures.append(recall(index, read_queries(folder)[part]))
-        print(label.ljust(26), *(f"{figure:12.3f}" for figure in [*figures, statistics.mean(figures)]))
+    """Prints each search's recall, and the default's lead with its 95% interval."""
+    for folder in sets:
+        if not (cases := read_queries(folder)[part]):
+            continue
+        entries, found = Listing(folder / "tools.jsonl").entries, {}
+        print(f"{folder.name}: Recall@5 of {len(cases)} queries over {len(entries):,} tools")
+        for label, make in SEARCHES.items():
+            index = make()
+            index.update(entries)
+            found[label] = recalls(index, cases)
+        for label, each in found.items():
+            lead = found["default"] - each
+            margin = 1.96 * lead.std() / len(lead) ** 0.5
+            print(f"  {label:24}{each.mean():.3f}   default leads by {lead.mean():+.3f} ± {margin:.3f}")
 
 
 class BorrowedVectors:
@@ -67,10 +117,10 @@ class BorrowedVectors:
         return vectors + self._random.standard_normal(vectors.shape, np.float32) / 50
 
 
-def timed(action, *arguments):
-    start = time.perf_counter()
+def timed(action, *arguments, clock=time.process_time):
+    start = clock()
     action(*arguments)
-    return (time.perf_counter() - start) * 1000
+    return (clock() - start) * 1000
 
 
 def spread(times):
@@ -78,7 +128,7 @@ def spread(times):
 
 
 def report_speed(sets, size, folder):
-    """Times a look for changes and a search, in a real registry folder of copies of the sets' tools."""
+    """The CPU time of a look for changes and a search, in a real registry folder of copies of the sets' tools."""
     tools = [entry for each in sets for entry in Listing(each / "tools.jsonl").entries.values()]
     queries = [case["query"] for each in sets for case in read_queries(each)[:50]]
     (folder / "code.py").touch()
@@ -115,14 +165,17 @@ def report_shortlist(folder):
     index.update(entries)
     usual = ranking.EXACT_UP_TO, ranking.SHORTLIST
     ranking.EXACT_UP_TO, ranking.SHORTLIST = 0, max(5, ranking.SHORTLIST * len(entries) // 100_000)
-    figure = recall(index, read_queries(folder)[:REPORTED])
+    figure = recalls(index, read_queries(folder)[:REPORTED]).mean()
     print(f"{folder.name}, shortlisting the same share as of 100,000 tools: {figure:.3f}")
     ranking.EXACT_UP_TO, ranking.SHORTLIST = usual
 
 
 def report_sandbox():
     program = Program("add", b"def add(a, b): return a + b", Path("add.py"), Grants(), 10, 256)
-    times = [timed(SandboxedCall(program, {"a": a, "b": 1}, {}).run_sync) for a in range(201)]
+    times = [
+        timed(SandboxedCall(program, {"a": a, "b": 1}, {}).run_sync, clock=time.perf_counter)
+        for a in range(201)
+    ]
     print(f"\nSandbox: first call {times[0]:.0f} ms; repeat calls {spread(times[1:])}")
 
 
@@ -132,6 +185,7 @@ def main():
     parser.add_argument(
         "--tuning", action="store_true", help="only recall, on the queries after the first 500"
     )
+    parser.add_argument("--recall", action="store_true", help="only recall")
     parser.add_argument(
         "--tools", type=int, default=100_000, help="the size of the timed catalogue; 0 skips it"
     )
@@ -140,7 +194,7 @@ def main():
     if not sets:
         parser.error(f"{options.data} has no folder with queries.jsonl")
     report_recall(sets, slice(REPORTED, None) if options.tuning else slice(REPORTED))
-    if options.tuning:
+    if options.tuning or options.recall:
         return
     report_shortlist(max(sets, key=lambda folder: (folder / "tools.jsonl").stat().st_size))
     report_sandbox()

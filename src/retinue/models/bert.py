@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +16,18 @@ _WORDS = "embeddings.word_embeddings.weight"
 _ATTENTION = ("query", "key", "value")
 
 
+def is_bert(config_file: Path) -> bool:
+    """Whether a model's config.json describes the architecture that `Bert` runs."""
+    try:
+        config = json.loads(config_file.read_bytes())
+        positions = config.get("position_embedding_type", "absolute")
+        return (config["model_type"], config["hidden_act"], positions) == ("bert", "gelu", "absolute")
+    except (AttributeError, KeyError, ValueError):
+        return False
+
+
 class Bert:
-    """Reads a model's config.json and model.safetensors. Safe to call from several threads."""
+    """Turns tokens into states. Safe to call from several threads."""
 
     def __init__(self, config_file: Path, weights_file: Path) -> None:
         with needs_extra("search", "Searching by meaning"):
@@ -24,11 +35,9 @@ class Bert:
 
         try:
             config = json.loads(config_file.read_bytes())
-            if (config["model_type"], config["hidden_act"]) != ("bert", "gelu"):
-                raise ValueError("only BERT models run from safetensors")
             self._layers, self._heads = config["num_hidden_layers"], config["num_attention_heads"]
             self._epsilon = config["layer_norm_eps"]
-            file = safe_open(weights_file, "numpy")
+            file: Any = safe_open(weights_file, "numpy")
             # The words' table is most of a multilingual model, so its rows stay on disk until used.
             self._words = file.get_slice(_WORDS)
             self._weights: dict[str, States] = {

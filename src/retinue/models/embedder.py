@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retinue.errors import InputError, needs_extra
-from retinue.models.bert import Bert, States
+from retinue.models.bert import Bert, States, is_bert
 from retinue.models.cache import cache_folder
 
 Vectors = NDArray[np.float32]
@@ -23,7 +23,7 @@ Vectors = NDArray[np.float32]
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_TOKENS = 128
-_WEIGHT_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx", "model.safetensors")
+_ONNX_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _SAVE_EVERY = 200
 _BATCH = 16
 
@@ -75,9 +75,9 @@ class Embedder:
                     stored.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
         return np.array([np.frombuffer(found[text], "<f2") for text in texts], dtype=np.float32)
 
-    def pieces(self, word: str) -> int:
-        """How many tokens the model needs for a word. It needs few for the languages that it knows."""
-        return len(self._tokens(word)) - len(self._tokens(""))
+    def count_tokens(self, text: str) -> int:
+        """How many tokens the model splits a text into, without those that mark its start and end."""
+        return len(self._tokens(text)) - len(self._tokens(""))
 
     def _tokens(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text.encode(errors="replace").decode()).ids)
@@ -94,13 +94,22 @@ class Embedder:
 
     @cached_property
     def _encoder(self) -> _Encoder:
-        weights = self._find(*_WEIGHT_FILES)
-        return _onnx_encoder(weights) if weights.suffix == ".onnx" else Bert(self._find("config.json"), weights)
+        if self._weights.suffix == ".onnx":
+            return _onnx_encoder(self._weights)
+        return Bert(self._find("config.json"), self._weights)
+
+    @cached_property
+    def _weights(self) -> Path:
+        found = self._find(*_ONNX_FILES, "model.safetensors")
+        # Another program may have downloaded the safetensors of a model that runs only as ONNX.
+        if found.suffix == ".onnx" or is_bert(self._find("config.json")):
+            return found
+        return self._find(*_ONNX_FILES)
 
     @cached_property
     def _identity(self) -> str:
         """Changes when the weights do, so that vectors of two models never mix."""
-        weights = self._find(*_WEIGHT_FILES).resolve()
+        weights = self._weights.resolve()
         return f"{weights}:{weights.stat().st_size}"
 
     def _find(self, *names: str) -> Path:
@@ -123,7 +132,7 @@ class Embedder:
         reason = str(cause).strip().partition("\n")[0]
         raise InputError(
             f"Cannot get {names[0]} of the embedding model '{self.model}': {reason} "
-            "Name a Hugging Face model that has ONNX or safetensors weights, or a folder that holds one."
+            "Name a Hugging Face model that has ONNX weights, or a folder that holds one."
         )
 
     def _open_cache(self) -> sqlite3.Connection:
@@ -147,7 +156,9 @@ def _onnx_encoder(weights: Path) -> _Encoder:
     def encode(tokens: list[int]) -> States:
         ids = np.array([tokens], dtype=np.int64)
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        states: States = session.run(None, {each.name: feed[each.name] for each in session.get_inputs()})[0][0]
+        states: States = session.run(None, {each.name: feed[each.name] for each in session.get_inputs()})[0][
+            0
+        ]
         return states
 
     # One text at a time: a quantized model scales by batch, so neighbours would change the result.

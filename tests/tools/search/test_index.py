@@ -16,6 +16,8 @@ TOOLS = {
     "send_email": "Deliver a message to an address.",
     "zaehler": "Zählt die Wörter eines Textes.",
     "fanyi": "把中文翻译成英文",
+    "kitab": "किताब खोजें",
+    "taqs": "الطَّقْس اليوم",
 }
 
 
@@ -39,6 +41,9 @@ def names(index, query, count=1, scopes=None):
         ("weather forecasts", ["getWeatherForecast"]),
         ("WORTER", ["zaehler"]),
         ("请翻译这个", ["fanyi"]),
+        ("किताब", ["kitab"]),
+        ("कुतुब", []),
+        ("الطقس", ["taqs"]),
         ("stock.history", ["stock.history"]),
         ("the of and", []),
         ("", []),

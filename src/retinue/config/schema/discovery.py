@@ -195,6 +195,6 @@ class Discovery(Section):
     matches: int = Field(default=5, ge=1, le=50)
     """How many tools one search shows."""
     embedding_model: Annotated[str, MayBePath] | None = None
-    """A Hugging Face name or a folder with an ONNX model, or `off` for keywords alone."""
+    """A Hugging Face name or a folder with an ONNX or BERT model, or `off` for keywords alone."""
     search_first: bool | None = None
     """Whether to search on the request before the first call. By default, for small models."""

@@ -23,7 +23,7 @@ class Documents(Section):
     passages: int = Field(default=5, ge=1, le=50)
     """How many passages one search shows."""
     embedding_model: Annotated[str, MayBePath] | None = None
-    """A Hugging Face name or a folder with an ONNX model, or `off` for keywords alone."""
+    """A Hugging Face name or a folder with an ONNX or BERT model, or `off` for keywords alone."""
     oauth_scopes: list[str] = []
     """Scopes that an agent must hold to search them."""
 

@@ -12,7 +12,7 @@ from retinue.models.embedder import Vectors
 from retinue.tools.documents.readers import Passage
 from retinue.tools.search.index import Embeds
 from retinue.tools.search.keywords import KeywordIndex, Scores
-from retinue.tools.search.text import MAX_QUERY_CHARACTERS, may_be_english, plain, spaced, terms
+from retinue.tools.search.text import MAX_QUERY_CHARACTERS, letters, may_be_english, spaced, terms
 from retinue.tools.search.vectors import VectorIndex
 
 with needs_extra("documents", "`documents`"):
@@ -31,7 +31,6 @@ MEANING_WEIGHT = 1.5
 COVERAGE_WEIGHT = 0.5
 
 _FIRST_UNSPACED = "\u0e00"  # From Thai on, scripts may have no spaces between words.
-_NOT_LETTERS = re.compile(r"\W+")
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s|[\n\u3002\uff01\uff1f\u0964]")
 
 
@@ -126,7 +125,7 @@ def _coverage(query: str, passages: list[Passage]) -> Scores:
 
 
 def _searchable(text: str) -> str:
-    return _NOT_LETTERS.sub(" ", f" {plain(text)} ")
+    return letters(f" {text} ")
 
 
 def _terms(text: str) -> list[str]:

@@ -94,6 +94,10 @@ class SearchIndex:
         best = np.lexsort((-rows, -fused))[:count]  # Of two equals, the newer comes first.
         return [Match(self._names[rows[at]], float(fused[at]), float(scores[0, at])) for at in best]
 
+    def has_word(self, word: str) -> bool:
+        """Whether keyword search would find the word in some tool."""
+        return all(term in self._keywords for term in terms(word))
+
     def _score(self, asked: list[str], allowed: Mask, count: int) -> tuple[Rows, Scores]:
         """The rows worth ranking, and a line of their scores for each reading of the request."""
         keywords = self._keywords.scores(asked, allowed)

@@ -23,6 +23,9 @@ class KeywordIndex:
         self._postings: dict[str, tuple[array[int], array[float]]] = {}
         self._lengths = array("f")
 
+    def __contains__(self, term: str) -> bool:
+        return term in self._postings
+
     def add(self, words: Iterable[str]) -> None:
         """Give a document the next row."""
         counts = Counter(words)

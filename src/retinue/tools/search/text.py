@@ -13,8 +13,10 @@ _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[_./-
 _SENTENCE_END = r"(?<=[.?!;])\s|[\n\u3002\uff1b\uff1f]"
 _JOINING_WORDS = r",?\s(?:and also|and then|as well as|along with|and|then|also)\s"
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, kana, Han and Hangul
-_WORD = re.compile(rf"([{_UNSPACED}]+)|([^\W{_UNSPACED}]+)")
-_ACCENTS = re.compile(r"[\u0300-\u036f]")
+_INDIC = r"\u0900-\u0963\u0966-\u0dff"  # With their vowel signs, which `\w` leaves out.
+_WORD = re.compile(rf"([{_UNSPACED}]+)|([{_INDIC}]+|[^\W{_UNSPACED}{_INDIC}]+)")
+_NOT_LETTERS = re.compile(rf"[^\w{_UNSPACED}{_INDIC}]+")
+_ACCENTS = re.compile(r"[\u0300-\u036f\u064b-\u065f]")  # Latin, Greek and Cyrillic; Arabic
 _FILLER = """
     a about above after again all also am an and any are as at be because been before being between both but
     by can could d did do does doing during each few for from further had has have having he her here him his
@@ -33,6 +35,11 @@ def spaced(name: str) -> str:
 def plain(text: str) -> str:
     """Without case or accents."""
     return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold())))
+
+
+def letters(text: str) -> str:
+    """Plain text with one space in place of each run of punctuation and spaces."""
+    return _NOT_LETTERS.sub(" ", plain(text))
 
 
 def terms(text: str) -> list[str]:

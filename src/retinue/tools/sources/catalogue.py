@@ -13,6 +13,7 @@ from retinue.tools.sources.base import Source, kept
 
 if TYPE_CHECKING:
     from retinue.tools.search.index import Match, SearchIndex
+    from retinue.tools.search.languages import AnyLanguageIndex
 
 
 class Catalogue:
@@ -108,7 +109,7 @@ class _Search:
     def __init__(self, embedding_model: str | None) -> None:
         self.faults: list[str] = []
         self._embedding_model = embedding_model
-        self._index: SearchIndex | None = None
+        self._index: SearchIndex | AnyLanguageIndex | None = None
         self._lock = threading.Lock()
 
     def among(
@@ -125,12 +126,16 @@ class _Search:
                 self._index, self._embedding_model = None, "off"
                 return self._index_of(entries).search(query, count, scopes)
 
-    def _index_of(self, entries: Mapping[str, Entry]) -> "SearchIndex":
+    def _index_of(self, entries: Mapping[str, Entry]) -> "SearchIndex | AnyLanguageIndex":
         if self._index is None:
-            from retinue.models.embedder import DEFAULT_MODEL, embeddings_installed, open_embedder
+            from retinue.models.embedder import embeddings_installed, open_embedder
             from retinue.tools.search.index import SearchIndex
+            from retinue.tools.search.languages import AnyLanguageIndex
 
-            model = self._embedding_model or (DEFAULT_MODEL if embeddings_installed() else "off")
-            self._index = SearchIndex(None if model == "off" else open_embedder(model))
+            if not self._embedding_model and embeddings_installed():
+                self._index = AnyLanguageIndex(self.faults.append)
+            else:
+                model = self._embedding_model or "off"
+                self._index = SearchIndex(None if model == "off" else open_embedder(model))
         self._index.update(entries)
         return self._index

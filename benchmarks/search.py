@@ -128,7 +128,7 @@ def spread(times):
 
 
 def report_speed(sets, size, folder):
-    """The CPU time of a look for changes and a search, in a real registry folder of copies of the sets' tools."""
+    """Times a look for changes and a search, as CPU, in a registry folder of copies of the sets' tools."""
     tools = [entry for each in sets for entry in Listing(each / "tools.jsonl").entries.values()]
     queries = [case["query"] for each in sets for case in read_queries(each)[:50]]
     (folder / "code.py").touch()

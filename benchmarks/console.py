@@ -1,12 +1,14 @@
 """Times the console's API and pages over a journal of 100,000 runs, one of which has 5,000 events.
 
-python benchmarks/console.py [--runs N] [--events N]
+python benchmarks/console.py [--runs N] [--events N] [--keep FILE]
 
-The runs are made up. The console is the real command, and the pages are loaded in Chromium.
+The runs are made up. The console is the real command, and the pages are loaded in Chromium. Beside each
+wall time stands the CPU time of the console's process, which other work on the machine changes less.
 """
 
 import argparse
 import asyncio
+import os
 import statistics
 import subprocess
 import sys
@@ -32,6 +34,22 @@ SENTENCE = "The quarterly figures were checked against the ledger, and two entri
 ANSWER = " ".join(f"entry-{number}" for number in range(40))
 """Of words that all differ, since a search reads each word of a run once."""
 
+READY = "main[aria-busy=false] h1"
+PAGES = {
+    "runs": ("runs", "tbody tr"),
+    "a search": ("runs?text=ledger+quarterly", "tbody tr"),
+    "a short run": (f"runs/{7:016x}", ".timeline li"),
+    "two runs compared": (f"compare?a={7:016x}&b={8:016x}", ".timeline li"),
+    "a session": ("talk?team=shop&session=session-7&user=user-35", ".turn"),
+    "overview by day": ("overview", ".groups tr"),
+    "overview by agent": ("overview?by=agent", ".groups tr"),
+    "overview by user": ("overview?by=user", ".groups tr"),
+    "dialogues": ("dialogues", READY),
+    "experiments": ("experiments", READY),
+    "the long run": ("runs/long", ".timeline li"),
+}
+"""By name, a page's address and what it shows once it has its content."""
+
 # Resolves with the milliseconds since navigation began, once the selector matches and a frame is painted.
 PAINTED = """(selector) => new Promise((done) => {
     const look = () => document.querySelector(selector)
@@ -44,8 +62,7 @@ def look_up(number: int) -> str:
     return f"Entry {number}. {SENTENCE * 3}"
 
 
-async def fill(path: Path, runs: int, events: int) -> int:
-    """Returns the number of the long run's last request to its model."""
+async def fill(path: Path, runs: int, events: int) -> None:
     async with aclosing(SQLiteStore(path)) as store:
         for first in range(0, runs - 1, BATCH):
             numbers = range(first, min(first + BATCH, runs - 1))
@@ -55,6 +72,10 @@ async def fill(path: Path, runs: int, events: int) -> int:
         agents = [{"name": "clerk", "tools": [look_up]}]
         runner = Runner(build_team(agents=agents, llm=model, limits={"steps": steps + 1}), store)
         await runner.drive(await runner.begin("Check every entry.", run_id="long"))
+
+
+async def last_request_in(path: Path) -> int:
+    async with aclosing(SQLiteStore(path)) as store:
         return max(event.seq for event in await store.events("long") if isinstance(event, ModelAsked))
 
 
@@ -80,11 +101,17 @@ def time_page(page, url: str, selector: str) -> float:
     return page.evaluate(PAINTED, selector)
 
 
-def report(what: str, measure) -> None:
-    print(f"{what:<42}{statistics.median(measure() for _ in range(REPEATS)):7.0f} ms", flush=True)
+def cpu_milliseconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) * 1000 / os.sysconf("SC_CLK_TCK")
 
 
-def measure_all(url: str, last_request: int, chromium: str) -> None:
+def measure_all(url: str, pid: int, last_request: int, chromium: str) -> None:
+    def report(what: str, measure) -> None:
+        before = cpu_milliseconds(pid)
+        wall = statistics.median(measure() for _ in range(REPEATS))
+        print(f"{what:<42}{wall:7.0f} ms{(cpu_milliseconds(pid) - before) / REPEATS:7.0f} ms", flush=True)
+
     for what, path in {
         "API: newest runs": "runs",
         "API: a status that no run has": "runs?status=failed",
@@ -103,8 +130,8 @@ def measure_all(url: str, last_request: int, chromium: str) -> None:
         report(what, partial(time_request, f"{url}api/{path}"))
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
-        report("Page: runs", partial(time_page, page, url, "tbody tr"))
-        report("Page: the long run", partial(time_page, page, f"{url}#/runs/long", ".timeline li"))
+        for what, (path, selector) in PAGES.items():
+            report(f"Page: {what}", partial(time_page, page, f"{url}#/{path}", selector))
 
 
 def main() -> None:
@@ -112,17 +139,21 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=100_000)
     parser.add_argument("--events", type=int, default=5000)
     parser.add_argument("--chromium", default="/usr/bin/chromium")
+    parser.add_argument("--keep", type=Path, help="Keep the journal in this file, and reuse it if it is there.")
     options = parser.parse_args()
     with TemporaryDirectory() as folder:
-        journal = Path(folder) / "runs.db"
-        last_request = asyncio.run(fill(journal, options.runs, options.events))
+        journal = options.keep or Path(folder) / "runs.db"
+        if not journal.exists():
+            asyncio.run(fill(journal, options.runs, options.events))
+        last_request = asyncio.run(last_request_in(journal))
         command = [sys.executable, "-m", "retinue", "console", "--port", "0", "--database", journal]
         with subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
         ) as console:
             try:
-                print(f"{options.runs:,} runs; medians of {REPEATS}")
-                measure_all(console.stdout.readline().partition("?")[0], last_request, options.chromium)
+                print(f"{options.runs:,} runs; of {REPEATS} tries, the median wall time and the mean CPU time")
+                url = console.stdout.readline().partition("?")[0]
+                measure_all(url, console.pid, last_request, options.chromium)
             finally:
                 console.terminate()
 

@@ -139,7 +139,9 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=100_000)
     parser.add_argument("--events", type=int, default=5000)
     parser.add_argument("--chromium", default="/usr/bin/chromium")
-    parser.add_argument("--keep", type=Path, help="Keep the journal in this file, and reuse it if it is there.")
+    parser.add_argument(
+        "--keep", type=Path, help="Keep the journal in this file, and reuse it if it is there."
+    )
     options = parser.parse_args()
     with TemporaryDirectory() as folder:
         journal = options.keep or Path(folder) / "runs.db"
@@ -151,7 +153,9 @@ def main() -> None:
             command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
         ) as console:
             try:
-                print(f"{options.runs:,} runs; of {REPEATS} tries, the median wall time and the mean CPU time")
+                print(
+                    f"{options.runs:,} runs; of {REPEATS} tries, the median wall time and the mean CPU time"
+                )
                 url = console.stdout.readline().partition("?")[0]
                 measure_all(url, console.pid, last_request, options.chromium)
             finally:

@@ -108,6 +108,24 @@ def test_variants_take_turns_to_go_first(lab):
     assert order == [(0, "baseline"), (0, "keen"), (1, "keen"), (1, "baseline")]
 
 
+def test_without_variants_the_team_runs_as_it_is(lab):
+    assert [variant.name for variant in lab.plan(variants=None).variants] == ["baseline"]
+
+
+def test_names_that_look_misspelt_are_pointed_out_before_any_trial(lab):
+    case = {"input": "a", "expected": "b", "Must Pas": True, "approve": {"ask_persn": False, "pay": True}}
+    lab.cases([case | {"expected_agent": "clerk", "plan": "gold"}])
+    added = {"name": "clrk", "system_prompt": "yes"}
+    variants = {
+        "baseline": {},
+        "typo": {"agents": [added]},
+        "meant": {"agents": [{"name": "clerk", "handoffs": ["clrk"]}, added]},
+    }
+    _, agent, tool, column = lab.plan(variants=variants).warnings
+    assert "'typo' adds an agent 'clrk'" in agent and agent.endswith("change 'clerk'?")
+    assert "cases.jsonl:1 names 'ask_persn'" in tool and column.endswith("Did you mean 'must_pass'?")
+
+
 def test_copies_of_a_case_are_pointed_out(lab):
     lab.cases([{"input": "a", "expected": "b"}] * 2)
     assert "cases.jsonl:2 is the same case as cases.jsonl:1" in lab.plan().warnings[0]
@@ -118,7 +136,7 @@ def test_copies_of_a_case_are_pointed_out(lab):
     [
         ({"repeets": 2}, "Did you mean 'repeats'"),
         ({"repeats": 10**6}, "the limit is 200,000"),
-        ({"variants": None}, "nothing to run"),
+        ({"matrix": {"size": {}}}, "nothing to run"),
         ({"team": None}, "no team to change"),
         ({"variants": {"a": 5}}, "A variant is an overlay"),
         ({"variants": {"a": "gone.yaml"}}, r"yaml:\d+: variants.a: There is no file gone.yaml"),

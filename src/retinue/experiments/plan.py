@@ -19,6 +19,7 @@ from retinue.errors import InputError
 from retinue.experiments.cases import Case, read_cases
 from retinue.experiments.effect import digest, facts, fingerprint, model_of
 from retinue.experiments.judge import judging_team
+from retinue.experiments.misspellings import likely_misspellings
 from retinue.experiments.schema import ExperimentFile
 from retinue.experiments.scorers import Known, Scorer, deps_maker, scorer_for
 from retinue.experiments.trial import USAGE_METRICS
@@ -144,7 +145,9 @@ def load_plan(
     file, report = load_with_report(path, ExperimentFile)
     if only_baseline:
         file.matrix = {axis: dict(islice(values.items(), 1)) for axis, values in file.matrix.items()}
-        file.variants = dict(islice(file.variants.items(), 1)) or ({} if file.matrix else {"baseline": {}})
+        file.variants = dict(islice(file.variants.items(), 1))
+    if not file.variants and not file.matrix:
+        file.variants = {"baseline": {}}
     variants = load_variants(file, path, report, overlays or [], settings or [])
     for index, needed in enumerate(file.depends_on):
         if not needed.exists():
@@ -156,7 +159,7 @@ def load_plan(
     for name in file.require.keys() - metrics:
         report.fault(f"There is no metric '{name}'. {suggest(name, metrics)}", "require", name)
     warnings = [*report.warnings, *_variant_warnings(variants), *_case_warnings(cases)]
-    warnings += _prompt_warnings(variants, cases)
+    warnings += [*_prompt_warnings(variants, cases), *likely_misspellings(file, variants, cases)]
     is_simulated = any(case.brief for case in cases)
     simulator = simulated_user(file.simulator, variants[0].team.config) if is_simulated else None
     plan = Plan(file.name or path.stem, file, variants, cases, scorers, judges, warnings, simulator)

@@ -179,7 +179,8 @@ class ExperimentFile(Section):
     team: Path | None = None
     """The team that the variants change. Without it, each variant is a whole team file."""
     variants: dict[str, Any] = {}
-    """By name: an overlay, its path, a list of those, or `{team: FILE}`. The first is the baseline."""
+    """By name: an overlay, its path, a list of those, or `{team: FILE}`. The first is the baseline.
+    Without any, the team runs as it is."""
     matrix: dict[str, dict[str, Any]] = {}
     """Axes of named overlays. Every combination is a variant."""
     cases: Path

@@ -98,7 +98,7 @@ def _combinations(experiment: ExperimentFile, report: Report) -> list[tuple[_Cho
     axes: dict[Keys, dict[str, Any]] = {("variants",): experiment.variants} if experiment.variants else {}
     axes |= {("matrix", axis): values for axis, values in experiment.matrix.items()}
     count, place = math.prod(map(len, axes.values())), "matrix" if experiment.matrix else "variants"
-    if not axes or not count:
+    if not count:
         report.fault("There is nothing to run. Name some, as in {baseline: {}, bold: bold.yaml}.", place)
     elif count > MAX_VARIANTS:
         report.fault(f"This makes {count:,} variants, and the limit is {MAX_VARIANTS}. Drop some.", place)

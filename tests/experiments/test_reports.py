@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from retinue.config.schema import Database
 from retinue.errors import InputError
-from retinue.experiments.export import render_csv
+from retinue.experiments.export import render_csv, render_markdown
 from retinue.experiments.page import render_page
 from retinue.experiments.plots import Axis
 from retinue.experiments.records import FINDINGS, list_experiments, load_experiment, save_experiment
@@ -131,3 +131,25 @@ async def test_a_continued_experiment_is_one_report_and_other_expectations_make_
     stopped, continued = await lab.run(budget={"tokens": 1}, concurrency=1), await lab.run()
     lab.cases([{"input": f"q{number}", "expected": "no"} for number in range(8)])
     assert stopped.id == continued.id != (await lab.run()).id
+
+
+async def test_a_lone_variant_has_its_score_as_the_headline_and_its_failing_cases_shown(lab):
+    Path("why.py").write_text("def fair(output):\n    return 'q0' in output, 'It wanders <off>.'\n")
+    cases = [{"id": f"c{number}", "input": f"q{number}", "expected": "no"} for number in range(3)]
+    lab.cases([*cases, {"id": "vital", "input": "q9", "expected": "no", "must_pass": True}])
+    findings = await lab.run(variants=None, score=["contains", "why.py:fair"])
+    assert findings.headline == "baseline has 100% on contains; 25% on fair."
+    page = Page(render_page(findings))
+    assert "Cases that fail 3" in page.text and "no q1" in page.text and "no q0" not in page.text
+    assert "fair: It wanders <off>." in page.text
+    assert "**Cases that fail**: 3.\n\n- vital: q9\n- c1: q1\n" in render_markdown(findings)
+
+
+async def test_each_score_counts_its_own_losses_and_a_case_that_all_fail_is_shown(lab):
+    lab.cases([{"input": "q", "expected": "yes"}, {"id": "hard", "input": "r", "expected": "never"}])
+    findings = await lab.run(score=["contains", {"regex": "yes|no r", "name": "other"}, {"regex": "q|no"}])
+    assert findings.variants[1].changes == {"contains": (0, 1), "other": (0, 1), "regex": (1, 0)}
+    text = Page(render_page(findings)).text
+    assert "0 lost, 1 gained" in text and "1 lost, 0 gained" in text
+    assert "Cases that no variant passes 1" in text
+    assert "- Lost hard on regex: r" in render_markdown(findings)

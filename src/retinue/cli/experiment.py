@@ -77,7 +77,7 @@ def experiment(
         for warning in findings.warnings[len(plan.warnings) :]:
             say_warning(warning)
         if as_json:
-            write_json(findings.model_dump(mode="json", exclude={"contrasts"}))
+            write_json(findings.model_dump(mode="json", exclude={"contrasts", "misses"}))
         else:
             print_findings(findings)
         write_report(findings, html)

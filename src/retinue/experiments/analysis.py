@@ -10,7 +10,7 @@ from retinue.experiments import statistics, wording
 from retinue.experiments.cases import as_text
 from retinue.experiments.cautions import cautions
 from retinue.experiments.conduct import MAX_OUTPUT_KEPT, Outcome
-from retinue.experiments.contrasts import changes, find_contrasts
+from retinue.experiments.contrasts import add_misses, changes, find_contrasts
 from retinue.experiments.diff import configuration_diff
 from retinue.experiments.findings import (
     Agreement,
@@ -54,6 +54,9 @@ async def analyse(plan: Plan, outcome: Outcome, store: Store, *, looks: int = 1)
     for variant in variants[1:]:
         variant.lost = sum(change.difference < 0 for change in changed[variant.name])
         variant.gained = len(changed[variant.name]) - variant.lost
+        for score in scores:
+            gaps = [change.difference for change in changes(means[names[0]], means[variant.name], [score])]
+            variant.changes[score] = sum(gap < 0 for gap in gaps), sum(gap > 0 for gap in gaps)
     findings = Findings(
         id=plan.report_id(outcome.generation),
         name=plan.name,
@@ -80,6 +83,7 @@ async def analyse(plan: Plan, outcome: Outcome, store: Store, *, looks: int = 1)
         contrasts=await find_contrasts(by_variant, means, changed, scores, store),
         agreement=[_agreement(metric, pairs) for metric, pairs in outcome.judged.items() if pairs],
     )
+    await add_misses(findings, means[names[0]], store)
     findings.headline = wording.headline(findings)
     return findings
 

@@ -1,14 +1,15 @@
-"""The cases on which a variant and the baseline differ, with a transcript of each."""
+"""The cases that a report shows, with transcripts: those on which variants differ, and those that all fail."""
 
 from dataclasses import dataclass
 
 from retinue.experiments.cases import as_text
-from retinue.experiments.findings import Contrast, Line, Side, TrialRecord
+from retinue.experiments.findings import Contrast, Findings, Line, Miss, Side, TrialRecord
 from retinue.journal import events as ev
 from retinue.journal.store import Store
 
 MAX_CONTRASTS = 200
 """In one report, shared among its variants."""
+MAX_MISSES = 50
 MAX_LINES = 60
 MAX_LINE_CHARACTERS = 2000
 
@@ -53,9 +54,7 @@ async def find_contrasts(
         # Of the case's repeats, the one that shows why it is ahead or behind.
         repeats = (trial for trial in trials[variant] if trial.case == change.case)
         trial = (max if is_ahead else min)(repeats, key=lambda trial: trial.values[change.score] or 0)
-        lines = transcript(await events_of(store, trial))
-        case_scores = {score: means[variant][score][change.case] for score in scores}
-        return Side(variant=variant, run_id=trial.run_id, scores=case_scores, transcript=lines)
+        return await _side(trial, means[variant], scores, store)
 
     return [
         Contrast(
@@ -68,6 +67,31 @@ async def find_contrasts(
         for variant, own in changed.items()
         for change in _shown(own, MAX_CONTRASTS // len(changed))
     ]
+
+
+async def add_misses(findings: Findings, baseline: Means, store: Store) -> None:
+    """Add the cases that every variant fails at least once. Those that must pass come first."""
+    failing: dict[str, dict[int, TrialRecord]] = {variant.name: {} for variant in findings.variants}
+    for trial in filter(findings.fails, findings.trials):
+        failing[trial.variant].setdefault(trial.case, trial)
+    first, *others = failing.values()
+    cases = sorted(set(first).intersection(*others), key=lambda c: (not findings.cases[c].must_pass, c))
+    scores = [metric.name for metric in findings.scores]
+    findings.missed = len(cases)
+    findings.misses = [
+        Miss(case=case, baseline=await _side(first[case], baseline, scores, store))
+        for case in cases[:MAX_MISSES]
+    ]
+
+
+async def _side(trial: TrialRecord, means: Means, scores: list[str], store: Store) -> Side:
+    return Side(
+        variant=trial.variant,
+        run_id=trial.run_id,
+        scores={score: means[score][trial.case] for score in scores},
+        transcript=transcript(await events_of(store, trial)),
+        notes=trial.notes,
+    )
 
 
 def _shown(changed: list[Change], room: int) -> list[Change]:

@@ -48,4 +48,5 @@ def _blank(findings: Findings, run_ids: Set[str]) -> bool:
                 findings.warnings = [each for each in findings.warnings if trial.error[:40] not in each]
             trial.output, trial.error, trial.notes = ERASED, trial.error and ERASED, {}
     findings.contrasts = [contrast for contrast in findings.contrasts if contrast.case not in cases]
+    findings.misses = [miss for miss in findings.misses if miss.case not in cases]
     return bool(cases)

@@ -9,7 +9,6 @@ from xml.etree import ElementTree
 
 from retinue.experiments import wording
 from retinue.experiments.findings import Findings, Metric, TrialRecord
-from retinue.experiments.gate import failed_scores
 
 LOSSES_LISTED = 10
 MAX_MARKDOWN_CHARACTERS = 60_000
@@ -82,9 +81,9 @@ def _add_test(suite: ElementTree.Element, findings: Findings, repeats: list[Tria
     test = ElementTree.SubElement(
         suite, "testcase", classname=suite.attrib["name"], name=case.name, time=f"{seconds:.3f}"
     )
-    if failing := [trial for trial in repeats if trial.error or failed_scores(findings, trial)]:
+    if failing := [trial for trial in repeats if findings.fails(trial)]:
         trial = failing[0]
-        message = trial.error or f"Did not pass {', '.join(failed_scores(findings, trial))}."
+        message = trial.error or f"Did not pass {', '.join(findings.failed_scores(trial))}."
         message += f" ({len(failing)} of {len(repeats)} repeats)" * (len(repeats) > 1)
         details = {"input": case.input, "expected": case.expected, "output": trial.output, **trial.notes}
         lines = [f"{key}: {value}" for key, value in details.items() if value]
@@ -102,6 +101,7 @@ def render_markdown(findings: Findings) -> str:
         "\n".join(f"- {'Passed' if c.passed else '**Failed**'}: {_plain(c.message)}" for c in checks),
         "\n".join(f"- Warning: {_plain(warning)}" for warning in findings.warnings),
         *_losses(findings),
+        _misses(findings),
         *(_table(_score_rows(findings, metric)) for metric in findings.scores),
         _table(_usage_rows(findings)),
         *map(_plain, wording.asides(findings)),
@@ -115,10 +115,25 @@ def render_markdown(findings: Findings) -> str:
 def _losses(findings: Findings) -> Iterator[str]:
     for variant in (variant for variant in findings.variants if variant.lost):
         lost = [c for c in findings.contrasts if c.variant.variant == variant.name and not c.is_gain]
-        cases = [findings.cases[contrast.case] for contrast in lost[:LOSSES_LISTED]]
-        lines = [f"- Lost {_plain(case.name)}: {_plain(case.input[:100])}" for case in cases]
-        more = [f"- and {(variant.lost or 0) - len(cases):,} more"] * (variant.lost != len(cases))
-        yield "\n".join([f"**{_plain(variant.name)}**: {wording.changes(variant)}.\n", *lines, *more])
+        lines = []
+        for contrast in lost[:LOSSES_LISTED]:
+            case, before = findings.cases[contrast.case], contrast.baseline.scores
+            fell = [score for score, value in contrast.variant.scores.items() if value < before[score]]
+            on = f" on {', '.join(fell)}" * (len(before) > 1)
+            lines.append(f"Lost {case.name}{on}: {case.input[:100]}")
+        yield _list(f"**{_plain(variant.name)}**: {wording.changes(variant)}.", lines, variant.lost or 0)
+
+
+def _misses(findings: Findings) -> str:
+    cases = [findings.cases[miss.case] for miss in findings.misses[:LOSSES_LISTED]]
+    lines = [f"{case.name}: {case.input[:100]}" for case in cases]
+    title = f"**{wording.misses(findings)}**: {findings.missed:,}."
+    return _list(title, lines, findings.missed) if findings.missed else ""
+
+
+def _list(title: str, lines: list[str], total: int) -> str:
+    more = [f"and {total - len(lines):,} more"] * (total > len(lines))
+    return "\n".join([f"{title}\n", *(f"- {_plain(line)}" for line in lines + more)])
 
 
 def _score_rows(findings: Findings, metric: Metric) -> Iterator[list[str]]:

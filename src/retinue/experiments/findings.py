@@ -64,6 +64,8 @@ class VariantFindings(BaseModel):
     """Cases on which some score is below the baseline's."""
     gained: int | None = None
     """Cases on which some score is above the baseline's, and none is below."""
+    changes: dict[str, tuple[int, int]] = {}
+    """By score, the cases lost and gained on that score alone."""
     simulator: Spent | None = None
     """What the simulated user took in all. It is no part of the variant's own figures."""
 
@@ -106,6 +108,8 @@ class Side(BaseModel):
     scores: dict[str, float]
     """The case's means over its repeats."""
     transcript: list[Line]
+    notes: dict[str, str] = {}
+    """By score, the reason that its scorer gave for this trial."""
 
 
 class Contrast(BaseModel):
@@ -117,6 +121,13 @@ class Contrast(BaseModel):
     """It gained on one score and lost on another, which counts as a loss."""
     baseline: Side
     variant: Side
+
+
+class Miss(BaseModel):
+    """A case that no variant passes, with a trial in which the baseline failed it."""
+
+    case: int
+    baseline: Side
 
 
 class Check(BaseModel):
@@ -157,6 +168,9 @@ class Findings(BaseModel):
     differing: dict[str, int]
     """By variant, on how many cases it differs from the baseline. `contrasts` holds the widest."""
     contrasts: list[Contrast]
+    missed: int = 0
+    """How many cases no variant passes. `misses` holds the first."""
+    misses: list[Miss] = []
     checks: list[Check] = []
     agreement: list[Agreement] = []
 
@@ -168,6 +182,13 @@ class Findings(BaseModel):
     def score_comparisons(self) -> list[Comparison]:
         names = {metric.name for metric in self.scores}
         return [comparison for comparison in self.comparisons if comparison.metric in names]
+
+    def failed_scores(self, trial: TrialRecord) -> list[str]:
+        """The scores between 0 and 1 on which the trial fell short of 1."""
+        return [m.name for m in self.scores if m.is_share and trial.values[m.name] != 1]
+
+    def fails(self, trial: TrialRecord) -> bool:
+        return bool(trial.error or self.failed_scores(trial))
 
     def comparison(self, variant: str, metric: str) -> Comparison | None:
         return next((c for c in self.comparisons if (c.variant, c.metric) == (variant, metric)), None)

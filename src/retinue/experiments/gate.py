@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from retinue.experiments import wording
-from retinue.experiments.findings import Check, Findings, TrialRecord
+from retinue.experiments.findings import Check, Findings
 
 CASES_NAMED = 5
 TOLERANCE = 1e-9
@@ -21,11 +21,6 @@ def gate(
     if is_gated and not findings.complete:
         asked.insert(0, _failed("complete", "The experiment is not complete, so it cannot pass."))
     return [*_measured(findings, unscored), *asked]
-
-
-def failed_scores(findings: Findings, trial: TrialRecord) -> list[str]:
-    """The scores between 0 and 1 on which the trial fell short of 1."""
-    return [m.name for m in findings.scores if m.is_share and trial.values[m.name] != 1]
 
 
 def _failed(name: str, message: str) -> Check:
@@ -60,7 +55,7 @@ def _must_pass(findings: Findings) -> Iterator[Check]:
     required = {index for index, case in enumerate(findings.cases) if case.must_pass}
     for variant in findings.variants if required else ():
         own = (trial for trial in findings.trials if trial.variant == variant.name and trial.case in required)
-        broken = sorted({trial.case for trial in own if trial.error or failed_scores(findings, trial)})
+        broken = sorted({trial.case for trial in own if findings.fails(trial)})
         names = [findings.cases[case].name for case in broken[:CASES_NAMED]] + ["…"] * (
             len(broken) > CASES_NAMED
         )

@@ -8,7 +8,7 @@ from typing import Any
 from minijinja import Environment
 
 from retinue.experiments import plots, wording
-from retinue.experiments.findings import Findings, Metric, VariantFindings
+from retinue.experiments.findings import Findings, Metric, Side, VariantFindings
 
 COLOURS = 8
 """How many the style sheet has for telling variants apart."""
@@ -38,6 +38,7 @@ def render_page(
         variants=[_variant(findings, index, run_url) for index in range(len(findings.variants))],
         scores=[_score(findings, metric) for metric in findings.scores],
         usage=[_metric(findings, metric) for metric in findings.metrics if not metric.is_score],
+        misses=_misses(findings, run_url),
         theme=theme,
     )
 
@@ -59,6 +60,9 @@ def _metric(findings: Findings, metric: Metric) -> dict[str, Any]:
 
 def _cell(findings: Findings, variant: VariantFindings, metric: Metric) -> dict[str, Any]:
     cell: dict[str, Any] = {"mean": "unknown", "pass_k": wording.pass_k(variant, metric)}
+    if metric.name in variant.changes:
+        lost, gained = variant.changes[metric.name]
+        cell |= {"lost": lost, "changes": wording.lost_and_gained(lost, gained)}
     if mean := variant.means.get(metric.name):
         cell["mean"] = wording.amount(mean.mean, metric)
         cell |= {"chance_verdict": mean.against_chance, "against_chance": wording.against_chance(mean)}
@@ -73,21 +77,25 @@ def _cell(findings: Findings, variant: VariantFindings, metric: Metric) -> dict[
     return cell
 
 
+def _side(findings: Findings, side: Side, run_url: Callable[[str], str] | None) -> dict[str, Any]:
+    scores = [[wording.title(m), wording.amount(side.scores[m.name], m)] for m in findings.scores]
+    return side.model_dump() | {"url": run_url and run_url(side.run_id), "scores": scores}
+
+
+def _misses(findings: Findings, run_url: Callable[[str], str] | None) -> dict[str, Any]:
+    shown = [
+        {"case": findings.cases[miss.case].model_dump(), "sides": [_side(findings, miss.baseline, run_url)]}
+        for miss in findings.misses
+    ]
+    return {"title": wording.misses(findings), "count": findings.missed, "shown": shown}
+
+
 def _variant(findings: Findings, index: int, run_url: Callable[[str], str] | None) -> dict[str, Any]:
     variant = findings.variants[index]
     contrasts = []
     for contrast in findings.contrasts:
         if contrast.variant.variant == variant.name:
-            sides = [
-                side.model_dump()
-                | {
-                    "url": run_url and run_url(side.run_id),
-                    "scores": [
-                        [wording.title(m), wording.amount(side.scores[m.name], m)] for m in findings.scores
-                    ],
-                }
-                for side in (contrast.baseline, contrast.variant)
-            ]
+            sides = [_side(findings, side, run_url) for side in (contrast.baseline, contrast.variant)]
             case = findings.cases[contrast.case].model_dump()
             label = "gained" if contrast.is_gain else "mixed" if contrast.is_mixed else "lost"
             contrasts.append({"case": case, "label": label, "sides": sides})

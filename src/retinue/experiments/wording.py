@@ -61,7 +61,15 @@ def against_chance(mean: Mean) -> str:
 
 
 def changes(variant: VariantFindings) -> str:
-    return "" if variant.lost is None else f"{variant.lost:,} lost, {variant.gained:,} gained"
+    return "" if variant.lost is None else lost_and_gained(variant.lost, variant.gained or 0)
+
+
+def lost_and_gained(lost: int, gained: int) -> str:
+    return f"{lost:,} lost, {gained:,} gained"
+
+
+def misses(findings: Findings) -> str:
+    return "Cases that fail" if len(findings.variants) == 1 else "Cases that no variant passes"
 
 
 def pass_k(variant: VariantFindings, metric: Metric) -> str:
@@ -110,6 +118,10 @@ def _listed(said: list[str]) -> str:
 
 def _verdicts(findings: Findings) -> str:
     comparisons, baseline = findings.score_comparisons, findings.variants[0].name
+    if len(findings.variants) == 1 and findings.trials:
+        means = findings.variants[0].means
+        scores = [f"{amount(means[m.name].mean, m)} on {title(m)}" for m in findings.scores]
+        return f"{baseline} has {_listed(scores)}"
     if not comparisons:
         return "There is nothing to compare the baseline with."
     decided = [each for each in comparisons if each.verdict != "undecided"]

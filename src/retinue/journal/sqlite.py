@@ -82,11 +82,11 @@ class SQLiteStore:
 
     async def append(self, lease: Lease, events: Sequence[Event], *, sync: bool = False) -> list[Signal]:
         encoded = [encode(event) for event in events]
-        return await self._writer.write(partial(self._append, lease, events, encoded), sync=sync)
+        return _signals(await self._writer.write(partial(self._append, lease, events, encoded), sync=sync))
 
     def _append(
         self, lease: Lease, events: Sequence[Event], encoded: list[str], db: sqlite3.Connection
-    ) -> list[Signal]:
+    ) -> sqlite3.Row:
         if events and isinstance(events[0], RunStarted):
             columns = columns_at_start(events[0]) | {"owner": self._owners.me}
             insert = f"INSERT OR IGNORE INTO runs ({', '.join(columns)}) VALUES (:{', :'.join(columns)})"
@@ -104,7 +104,7 @@ class SQLiteStore:
             self._update(row["number"], changes)
         if stopped := stop_in(events):
             self._index(row, stopped)
-        return _signals(row)
+        return row
 
     def _index(self, row: sqlite3.Row, stopped: RunStopped) -> None:
         self._db.executemany(
@@ -137,9 +137,9 @@ class SQLiteStore:
         assignments = ", ".join(f"{name} = ?" for name in columns)
         self._db.execute(f"UPDATE runs SET {assignments} WHERE number = ?", (*columns.values(), number))
 
-    def _row(self, run_id: str) -> sqlite3.Row:
+    def _row(self, run_id: str, columns: str = "*") -> sqlite3.Row:
         row: sqlite3.Row | None = self._db.execute(
-            "SELECT * FROM runs WHERE run_id = ?", (run_id,)
+            f"SELECT {columns} FROM runs WHERE run_id = ?", (run_id,)
         ).fetchone()
         if row is None:
             raise UnknownRun(run_id, str(self.path))
@@ -184,7 +184,7 @@ class SQLiteStore:
         await self._writer.write(add)
 
     async def signals(self, run_id: str) -> list[Signal]:
-        return _signals(self._row(run_id))
+        return _signals(self._row(run_id, "signals"))
 
     async def events(self, run_id: str, after: int = 0) -> list[Event]:
         query = "SELECT type, data FROM events WHERE place > ? AND place < ? ORDER BY place"
@@ -262,8 +262,7 @@ class SQLiteStore:
         encoded = [encode(event) for event in events]
 
         def lock(db: sqlite3.Connection) -> bool:
-            self._append(lease, events, encoded, db)
-            lane, number = lane_of(*key), self._held(lease)["number"]
+            lane, number = lane_of(*key), self._append(lease, events, encoded, db)["number"]
             holder = db.execute(
                 """SELECT owner FROM session_locks held JOIN runs ON number = run AND runs.epoch = held.epoch
                    WHERE lane = ? AND run <> ?""",

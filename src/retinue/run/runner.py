@@ -17,6 +17,7 @@ from retinue.models.base import Message
 from retinue.run.capabilities import capabilities_for
 from retinue.run.capabilities.user_limits import UserLimits
 from retinue.run.core.admission import admit_history, admit_input, as_context, as_name
+from retinue.run.core.capability import Capability
 from retinue.run.core.halt import Failure, Halt, Waiting
 from retinue.run.core.hooks import call_user_code
 from retinue.run.core.limits import limit_reached
@@ -59,17 +60,16 @@ class Runner:
         self.loaded = loaded
         self.config = loaded.config
         self.store = store or open_store(self.config.database)
-        self.team = TeamRuntime(self.config, capabilities_for(self.config, self.store), loaded.secrets)
-        if self.config.dialogues:  # Unlike the other capabilities, this one starts runs of its own.
-            from retinue.run.dialogues.roles import Roles
-
-            self.team.capabilities.append(
-                Roles(self.config.dialogues, self.team, self.store, self.begin_move)
-            )
+        capabilities = capabilities_for(self.config, self.store)
         self._user_limits = None
         if limits := self.config.limits.per_user:
             self._user_limits = UserLimits(limits, self.store)
-            self.team.capabilities.insert(0, self._user_limits)
+            capabilities.insert(0, self._user_limits)
+        self.team = TeamRuntime(self.config, capabilities, loaded.secrets)
+        if self.config.dialogues:  # Unlike the other capabilities, this one starts runs of its own.
+            from retinue.run.dialogues.roles import Roles
+
+            self.team.add(Roles(self.config.dialogues, self.team, self.store, self.begin_move))
         self._make_deps = resolve(self.config.deps)
         self._deps_take_caller = _parameters_of(self._make_deps)[1:2] == ["caller"]
         self._keys: tuple[str | None, str | None] | None = None
@@ -189,7 +189,7 @@ class Runner:
         held: AsyncExitStack,
         turn: AbstractAsyncContextManager[object] | None,
     ) -> None:
-        for capability in self.team.capabilities:
+        for capability in self.team.having(Capability.watch):
             capability.watch(run)
         try:
             if turn:

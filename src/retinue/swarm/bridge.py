@@ -57,7 +57,7 @@ class Bridge(Capability, Executor):
         model = Retrying(self, RETRIES)
         first = Agent(name=_journal_name(conversation.agent.name))
         runner = Runner(build_team(name="swarm", agents=[first], llm=model, limits=NO_LIMITS))
-        runner.team.capabilities.append(self)
+        runner.team.add(self)
         history = to_jsonable_python(conversation.earlier, fallback=str)
         request = history.pop()["content"] if history and _is_request(history[-1]) else ""
         async with aclosing(runner.store):

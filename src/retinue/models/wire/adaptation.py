@@ -30,17 +30,17 @@ class Adapted:
         self._left_out: set[str] = set()
         self._forced: str | None = None
         """The forced choice that the server would refuse, and that the prompt asks for instead."""
-        self.request = replace(request, tools=[self._tool(tool) for tool in request.tools])
+        self.request = request
+        self._adapt_tools()
         self._adapt_output()
         self._adapt_forced_call()
-        if self.quirks.images and self.quirks.image_types:
-            self.request.messages, self._left_out = with_image_types(
-                self.request.messages, self.quirks.image_types
-            )
+        self._adapt_images()
 
     def history(self) -> list[Message]:
         """The messages to send, before the API gives them its own form."""
-        messages = [self._with_argument_aliases(message) for message in self.request.messages]
+        messages = self.request.messages
+        if self._aliased:
+            messages = [self._with_argument_aliases(message) for message in messages]
         history = portable(messages, self.aliases, self.quirks, self.origin)
         if self.quirks.reasoning_content == "same_prompt":
             self._drop_stale_reasoning(history)
@@ -65,6 +65,15 @@ class Adapted:
                 f"An image was left out: {self._label} takes no {' or '.join(sorted(self._left_out))}."
             )
 
+    def _adapt_tools(self) -> None:
+        if self.quirks.max_description or self.quirks.schemas != "any":
+            self.request = replace(self.request, tools=[self._tool(tool) for tool in self.request.tools])
+
+    def _adapt_images(self) -> None:
+        if self.quirks.images and self.quirks.image_types:
+            messages, self._left_out = with_image_types(self.request.messages, self.quirks.image_types)
+            self.request = replace(self.request, messages=messages)
+
     def _tool(self, tool: ToolSpec) -> ToolSpec:
         if (longest := self.quirks.max_description) and len(tool.description) > longest:
             tool = replace(tool, description=tool.description[:longest])
@@ -77,21 +86,24 @@ class Adapted:
 
     def _adapt_output(self) -> None:
         request, quirks = self.request, self.quirks
+        if not request.output_schema:
+            return
         # Most servers enforce a schema on the whole reply, which would leave no way to call a tool.
         allowed = {"always": True, "without_tools": not request.tools, "never": False}[quirks.response_format]
-        if request.output_schema:
-            request.output_schema = adapt_output(request.output_schema, quirks.schemas) if allowed else None
+        schema = adapt_output(request.output_schema, quirks.schemas) if allowed else None
+        self.request = replace(request, output_schema=schema)
 
     def _adapt_forced_call(self) -> None:
         request, choice = self.request, self.request.tool_choice
         if self.quirks.forced_calls or not request.tools or choice is None or choice in ("auto", "none"):
             return
-        self._forced, request.tool_choice, request.output_schema = choice, None, None
+        self._forced = choice
         wanted = "one of your tools" if choice == "required" else f"the tool {self.aliases.sent(choice)}"
-        request.messages = [*request.messages, {"role": "user", "content": f"Reply by calling {wanted}."}]
+        messages = [*request.messages, {"role": "user", "content": f"Reply by calling {wanted}."}]
+        self.request = replace(request, messages=messages, tool_choice=None, output_schema=None)
 
     def _with_argument_aliases(self, message: Message) -> Message:
-        if not self._aliased or not message.get("tool_calls"):
+        if not message.get("tool_calls"):
             return message
         return message | {"tool_calls": [self._aliased_call(call) for call in message["tool_calls"]]}
 

@@ -20,7 +20,10 @@ _WORD_OR_PUNCTUATION = re.compile(r"[^\W_]+|[^\w\s]+")
 
 
 def cut_prompt_warning(request: Request, counted: int, label: str) -> str | None:
-    estimate = int(sum(map(_estimated_tokens, _texts(request))))
+    texts = _texts(request)
+    if sum(map(len, texts)) < SHORTEST_CUT_PROMPT:  # No character counts as more than a token.
+        return None
+    estimate = int(sum(map(_estimated_tokens, texts)))
     if estimate < SHORTEST_CUT_PROMPT or not 0 < counted < estimate * 0.55:
         return None
     return (

@@ -80,7 +80,7 @@ class Draft:
         reply.text = without_reasoning(written)
         self.only_closes_reasoning = reply.text != written and not written.lstrip().startswith(("<", "["))
         reply.truncated = _finish_kind(self.finish_reason) == "cut"
-        if request.tools and request.tool_choice != "none":
+        if reply.text and request.tools and request.tool_choice != "none":
             tools = [
                 *request.tools,
                 *(replace(tool, name=aliases.sent(tool.name)) for tool in aliases.renamed),

@@ -4,6 +4,7 @@ import os
 import re
 import zlib
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -56,7 +57,11 @@ class Endpoint:
 
     @property
     def url(self) -> str:
-        return self.url_of(PATHS[self.api])
+        return self._urls[self.api]
+
+    @cached_property
+    def _urls(self) -> dict[str, str]:
+        return {api: self.url_of(path) for api, path in PATHS.items()}
 
     @property
     def origin(self) -> str:

@@ -143,7 +143,9 @@ class WireModel:
 
     async def _ask(self, attempt: _Attempt) -> Reply:
         adapted = attempt.adapted
-        request = replace(adapted.request, output_schema=adapted.answer_schema)
+        request = adapted.request
+        if request.output_schema is not adapted.answer_schema:
+            request = replace(request, output_schema=adapted.answer_schema)
         draft = Draft(request, self._visible(request))
         draft.reply.model = self.endpoint.model
         try:

@@ -31,7 +31,8 @@ class Job:
     first_seq: int
     heard: list[Event] = field(default_factory=list)
     """All who follow the run read this one list, so a slow reader costs nothing and holds nobody up."""
-    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    changed: asyncio.Event | None = None
+    """Is there only while a follower has read all of it."""
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     is_queued: bool = False
     cancel_scope: asyncio.Timeout | None = None
@@ -42,9 +43,14 @@ class Job:
         self.heard.append(event)
         self.wake()
 
+    async def wait_for_change(self) -> None:
+        self.changed = self.changed or asyncio.Event()
+        await self.changed.wait()
+
     def wake(self) -> None:
-        self.changed.set()
-        self.changed.clear()
+        if changed := self.changed:
+            self.changed = None
+            changed.set()
 
     def drop(self) -> None:
         if self.cancel_scope and not self.cancel_scope.expired():
@@ -97,7 +103,7 @@ class LocalBackend:
         seq, place = job.first_seq, 0
         while place < len(job.heard) or not job.ended.is_set():
             if place == len(job.heard):
-                await job.changed.wait()
+                await job.wait_for_change()
                 continue
             event, place = job.heard[place], place + 1
             if event.seq > seq + 1:  # a commit that was cut short was stored, but not announced
@@ -115,7 +121,7 @@ class LocalBackend:
             if listener:
                 listener(event)
 
-        run.listener = hear
+        run.listener = hear if listener else job.hear
         self._look_later()
         return job
 

@@ -10,7 +10,9 @@ from retinue.errors import ModelError, PromptTooLong
 from retinue.journal.events import ModelAsked, ModelReplied, Noted
 from retinue.models.base import Message, Reply, Request
 from retinue.models.failures import billed_for
+from retinue.run.core.answers import MAIN_TURN
 from retinue.run.core.billing import record_billed
+from retinue.run.core.capability import Capability
 from retinue.run.core.gate import offered_tools
 from retinue.run.core.halt import Failure
 from retinue.run.core.run import Run
@@ -30,7 +32,7 @@ _USABLE_ID = re.compile(r"\w[\w-]{0,39}", re.ASCII)
 async def ask_model(run: Run, turn: Turn) -> None:
     """Returns with no reply when there is reason to look at the turn again first."""
     agent = run.agent(turn)
-    for capability in run.team.capabilities:
+    for capability in run.team.having(Capability.before_request):
         await capability.before_request(run, turn)
     request, left_out = await _journaled_request(run, turn)
     if run.is_pause_asked or run.message_for(turn) is not None:
@@ -46,7 +48,7 @@ async def ask_model(run: Run, turn: Turn) -> None:
             return
         raise Failure(f"{agent.name}: {error}") from error
     record_billed(run, turn, reply.also_billed)
-    for capability in run.team.capabilities:
+    for capability in run.team.having(Capability.revise_reply):
         await capability.revise_reply(run, turn, reply)
     is_unpriced = reply.cost is None and not reply.is_free
     if is_unpriced and run.team.config.limits.counts_cost and agent.name not in turn.has_replied:
@@ -67,8 +69,20 @@ async def ask_model(run: Run, turn: Turn) -> None:
             seconds=run.clock() - started,
         )
     )
-    if not reply.calls:  # a signal sent meanwhile must be heard before this becomes the answer
+    if reply.calls:
+        return
+    # A signal sent meanwhile must be heard before this becomes the answer.
+    if _ends_the_run(run, turn):
+        await run.hear_signals()
+    else:
         await run.commit()
+
+
+def _ends_the_run(run: Run, turn: Turn) -> bool:
+    """Whether the run's last commit follows at once, with nothing slow and no user's code before it."""
+    hooks = run.team.hooks
+    has_more_to_do = hooks.output or hooks.answered or run.team.having(Capability.answered)
+    return turn.id == MAIN_TURN and not has_more_to_do and not run.answers.shape(turn)
 
 
 async def _journaled_request(run: Run, turn: Turn) -> tuple[Request, list[list[int]]]:
@@ -77,16 +91,18 @@ async def _journaled_request(run: Run, turn: Turn) -> tuple[Request, list[list[i
     specs = [tool.spec for tool in await offered_tools(run, turn)]
     tools = [{"name": s.name, "description": s.description, "parameters": s.parameters} for s in specs]
     preamble = [{"role": "system", "content": run.team.scrub(await agent.instructions(run.variables, shape))}]
-    for capability in run.team.capabilities:
+    for capability in run.team.having(Capability.preamble):
         preamble += await capability.preamble(run, turn)
 
-    room_for_reply = min(agent.llm.max_tokens or agent.window // 8, agent.window // 2)
-    overhead = room_for_reply + sum(map(tokens_in, preamble)) + tokens_in_text(to_json(tools).decode())
-    for capability in run.team.capabilities:
-        await capability.make_room(run, turn, agent.window - overhead)
+    window = agent.window
+    room_for_reply = min(agent.llm.max_tokens or window // 8, window // 2)
+    budget = window - room_for_reply - sum(map(tokens_in, preamble)) - tokens_in_text(to_json(tools).decode())
+    for capability in run.team.having(Capability.make_room):
+        await capability.make_room(run, turn, budget)
     messages = turn.shown
-    left_out, stand_ins = _trim(run, turn, messages, agent.window - overhead)
-    preamble = sorted(preamble + stand_ins, key=lambda message: message["role"] != "system")
+    left_out, stand_ins = _trim(run, turn, messages, budget)
+    preamble += stand_ins
+    preamble.sort(key=lambda message: message["role"] != "system")
     run.record(
         ModelAsked(
             turn=turn.id,
@@ -108,7 +124,7 @@ async def _journaled_request(run: Run, turn: Turn) -> tuple[Request, list[list[i
         on_text=run.text_listener(turn),
         on_wait=partial(_note_wait, run, turn),
     )
-    for capability in run.team.capabilities:
+    for capability in run.team.having(Capability.revise_request):
         await capability.revise_request(run, turn, request)
     return request, left_out
 
@@ -117,21 +133,22 @@ def _trim(
     run: Run, turn: Turn, messages: list[Message], budget: float
 ) -> tuple[list[list[int]], list[Message]]:
     """The ranges to leave out, and the messages in their place, which take room in their turn."""
-    capabilities, request = run.team.capabilities, turn.last_request
-    earliest = max((each.history_replaced(run, turn) for each in capabilities), default=0)
-    replaced, taken = ranges_before(earliest, request), 0.0
+    having, request = run.team.having, turn.last_request
+    earliest = max([0, *(each.history_replaced(run, turn) for each in having(Capability.history_replaced))])
+    replaced, taken = _count(ranges_before(earliest, request)) if earliest else 0, 0.0
     while True:
         left_out = ranges_to_leave_out(messages, request, budget - taken, earliest)
-        stand_ins = [message for each in capabilities for message in each.stand_in(run, turn, left_out)]
-        if is_trimmed := _count(left_out) > _count(replaced):
+        stand_ins = [
+            message for each in having(Capability.stand_in) for message in each.stand_in(run, turn, left_out)
+        ]
+        if (count := _count(left_out) - replaced) > 0:
             stand_ins.append(TRIM_MARK)
         if (needed := sum(map(tokens_in, stand_ins))) <= taken:
             break
         taken = needed
-    if is_trimmed and TRIM_MARK not in (turn.preamble or ()):
+    if count > 0 and TRIM_MARK not in (turn.preamble or ()):
         agent = run.agent(turn)
         remedy = " `history: summarise` would keep what matters." if agent.config.history == "trim" else ""
-        count = _count(left_out) - _count(replaced)
         text = f"{agent.name}'s window is full, so {count} older messages are left out of the prompt.{remedy}"
         run.record(Noted(turn=turn.id, text=text))
     return left_out, stand_ins

@@ -10,6 +10,7 @@ from typing import Any
 from retinue.errors import Refusal, Retry, ToolError
 from retinue.journal.events import CallEnded, CallStarted, Outcome
 from retinue.run.core.approval import Denial, await_approval, person_tool
+from retinue.run.core.capability import Capability
 from retinue.run.core.hooks import apply_hooks
 from retinue.run.core.run import Run
 from retinue.run.core.state import CallState, Turn
@@ -67,14 +68,14 @@ async def _known_tools(run: Run, turn: Turn) -> dict[str, Tool]:
     tools = dict(agent.tools)
     if agent.config.ask_person:
         tools[person_tool.name] = person_tool
-    for capability in run.team.capabilities:
+    for capability in run.team.having(Capability.tools):
         for tool in await capability.tools(run, turn):
             tools.setdefault(tool.name, tool)
     return tools
 
 
 async def _found_tool(run: Run, turn: Turn, name: str) -> Tool | None:
-    for capability in run.team.capabilities:
+    for capability in run.team.having(Capability.find):
         if tool := await capability.find(run, turn, name):
             return tool
     return None
@@ -104,7 +105,7 @@ async def _admit(run: Run, turn: Turn, call: CallState) -> tuple[Tool, dict[str,
 async def _unlisted_fallback(run: Run, turn: Turn, name: str) -> Tool | None:
     if declared := run.team.config.tools.get(name):
         return function_tool(name, declared)
-    for capability in run.team.capabilities:
+    for capability in run.team.having(Capability.fallback):
         if tool := await capability.fallback(run, turn, name):
             return tool
     return None
@@ -132,7 +133,7 @@ async def _execute(run: Run, turn: Turn, call: CallState, tool: Tool, arguments:
         outcome = error
     ended = await _screened(run, turn, call, outcome)
     ended.seconds = run.clock() - started
-    for capability in run.team.capabilities:
+    for capability in run.team.having(Capability.revise_result):
         await capability.revise_result(run, turn, ended)
     return ended
 

@@ -9,6 +9,7 @@ from retinue.errors import Retry
 from retinue.journal.events import Answered, HandedOff, MessageAdded, SignalHeeded
 from retinue.models.base import Message
 from retinue.run.core.asking import ask_model
+from retinue.run.core.capability import Capability
 from retinue.run.core.executor import Executor
 from retinue.run.core.gate import next_calls, pass_gate
 from retinue.run.core.halt import Failure, Waiting
@@ -41,7 +42,7 @@ async def take_turn(run: Run, turn: Turn, executor: Executor | None = None) -> A
         else:
             check_limits(run, turn)
             await ask_model(run, turn)
-    for capability in run.team.capabilities:
+    for capability in run.team.having(Capability.answered):
         await capability.answered(run, turn)
     return turn.answer
 
@@ -53,7 +54,7 @@ async def _accept(run: Run, turn: Turn, draft: Message) -> None:
         if not isinstance(text, str):
             raise Failure(f"An output hook returned {text!r:.50}. Return text or None, or raise Refusal.")
         run.record_variables()
-    for capability in run.team.capabilities:
+    for capability in run.team.having(Capability.check_answer):
         await capability.check_answer(run, turn, text)
     try:
         answer = run.answers.validated(turn, text)
@@ -63,6 +64,6 @@ async def _accept(run: Run, turn: Turn, draft: Message) -> None:
         await call_user_code(hook, text, run.context(turn))
         run.record_variables()
     answer.truncated = "truncated" in draft
-    for capability in run.team.capabilities:
+    for capability in run.team.having(Capability.revise_answer):
         capability.revise_answer(run, turn, answer)
     run.record(answer)

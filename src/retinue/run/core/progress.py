@@ -9,6 +9,7 @@ from typing import Any
 from retinue.journal.events import CallEnded
 
 _VARIES = object()
+_canonical = json.JSONEncoder(sort_keys=True).encode
 
 
 @dataclass(slots=True)
@@ -44,7 +45,7 @@ class Progress:
 
     def _is_repeat(self, arguments: dict[str, Any], result: CallEnded) -> bool:
         """A call that has ever given another result, such as a roll of dice, is never one."""
-        key = result.agent, result.tool, json.dumps(arguments, sort_keys=True)
+        key = result.agent, result.tool, _canonical(arguments)
         is_repeat = self._results.get(key) == result.content
         self._results[key] = result.content if is_repeat or key not in self._results else _VARIES
         return is_repeat and not result.handoff and not result.retry

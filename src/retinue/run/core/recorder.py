@@ -34,7 +34,7 @@ class Recorder:
         """Hears each event once it is stored."""
         self.clock: Callable[[], float] = time.time
         self.signals: list[Signal] = []
-        """All that the run had been sent at its last commit."""
+        """All that the run had been sent when it last looked, as each commit does."""
         self._redactor = redactor
         self._unsaved: list[Event] = []
         self.announced = state.seq
@@ -64,6 +64,10 @@ class Recorder:
             self._unsaved = sorted(events + self._unsaved, key=lambda event: event.seq)
             raise
         self._announce(events)
+
+    async def hear_signals(self) -> None:
+        """Learn what the run has been sent, as a commit does, but without a write."""
+        self.signals = await self.store.signals(self.id)
 
     async def lock_session(self, key: SessionKey) -> bool:
         """Commit, and try to make it this run's turn in its session. Both take one write."""

@@ -26,7 +26,7 @@ class Redactor:
         self._forms = sorted({*self._forms, *forms}, key=len, reverse=True)
 
     def finds_any(self, text: str) -> bool:
-        return any(form in text for form in self._forms)
+        return any(map(text.__contains__, self._forms))
 
     def text(self, text: str) -> str:
         """Text from outside, made fit for a prompt and the journal: no secrets, and valid Unicode."""

@@ -42,14 +42,17 @@ class Run(Recorder):
     @property
     def is_pause_asked(self) -> bool:
         """True from the commit that learns of a pause until the run has stopped."""
+        if not self.signals:
+            return False
         pauses = {signal.text or i for i, signal in enumerate(self.signals) if signal.kind != "message"}
         return len(pauses) > self.state.signals_heeded["pause"]
 
     def message_for(self, turn: Turn) -> str | None:
         """The next message that a person has sent to the run. It waits until a delegate has answered."""
-        unread = [signal.text for signal in self.signals if signal.kind == "message"]
-        del unread[: self.state.signals_heeded["message"]]
-        return unread[0] if unread and turn.parent is None else None
+        if not self.signals or turn.parent:
+            return None
+        messages = [signal.text for signal in self.signals if signal.kind == "message"]
+        return next(iter(messages[self.state.signals_heeded["message"] :]), None)
 
     def text_listener(self, turn: Turn) -> Callable[[str], None] | None:
         listener = self.listener
@@ -59,10 +62,7 @@ class Run(Recorder):
         return lambda text: listener(TextStreamed(turn=turn.id, agent=turn.agent, text=text, at=self.clock()))
 
     def agent(self, turn: Turn) -> AgentRuntime:
-        return self._agent(turn.agent)
-
-    def _agent(self, name: str) -> AgentRuntime:
-        return self.guests.get(name) or self.team.agent(name)
+        return self.guests.get(turn.agent) or self.team.agent(turn.agent)
 
     @cached_property
     def answers(self) -> Answers:
@@ -70,7 +70,10 @@ class Run(Recorder):
 
     def scopes(self, turn: Turn) -> frozenset[str]:
         """A delegate, and anyone it hands off to, holds no more than those who asked."""
-        return self.agent(turn).scopes.intersection(*(self._agent(name).scopes for name in turn.delegators))
+        scopes = self.agent(turn).scopes
+        for name in turn.delegators:
+            scopes &= (self.guests.get(name) or self.team.agent(name)).scopes
+        return scopes
 
     @cached_property
     def variables(self) -> dict[str, Any]:

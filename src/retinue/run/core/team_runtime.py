@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -27,7 +27,8 @@ class TeamRuntime:
         self.config = config
         self.agents = {agent.name: AgentRuntime(agent, config) for agent in config.agents}
         self.hooks = ResolvedHooks(config.hooks)
-        self.capabilities = list(capabilities)
+        self.capabilities = tuple(capabilities)
+        self._having: dict[object, list[Capability]] = {}
         self.redactor = Redactor(secrets)
         self.scrub = self.redactor.text
         self.asked_types: OrderedDict[str, OutputShape] = OrderedDict()
@@ -41,6 +42,20 @@ class TeamRuntime:
         if name not in self.agents:
             raise Failure(f"The team has no agent '{name}'. Its agents are: {', '.join(self.agents)}.")
         return self.agents[name]
+
+    def add(self, capability: Capability) -> None:
+        self.capabilities += (capability,)
+        self._having.clear()
+
+    def having(self, *methods: Callable[..., Any]) -> list[Capability]:
+        """The capabilities that override any of these methods of `Capability`. Most leave most alone."""
+        if methods not in self._having:
+            self._having[methods] = [
+                each
+                for each in self.capabilities
+                if any(getattr(type(each), method.__name__) is not method for method in methods)
+            ]
+        return self._having[methods]
 
     def ask_for_type(self, run_id: str, output: Any) -> dict[str, Any] | None:
         """Note the type that a caller wants a run's answer in, and return its JSON Schema for the journal."""
@@ -87,7 +102,7 @@ class TeamRuntime:
             if with_models and (prepare := getattr(agent.model, "prepare", None)):
                 await prepare()
         async with AsyncExitStack() as opening:
-            for capability in self.capabilities:
+            for capability in self.having(Capability.open, Capability.aclose):
                 await capability.open()
                 opening.push_async_callback(capability.aclose)
             return opening.pop_all()

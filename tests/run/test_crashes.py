@@ -59,7 +59,7 @@ def commit_between_boundaries(store, batch):
 Writer._commit = commit_between_boundaries
 Team.load("team.yaml").run_sync("go")
 """
-BOUNDARIES = 32
+BOUNDARIES = 30
 
 
 def reply(body):

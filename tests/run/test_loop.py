@@ -337,7 +337,7 @@ async def test_a_variable_may_hold_a_file_name_that_is_not_unicode():
 
 
 async def test_a_write_that_fails_leaves_no_gap_in_the_journal(monkeypatch):
-    team = solo(ScriptedModel("Hello."), hooks={"output": lambda text: text})  # so the reply has a commit
+    team = solo(ScriptedModel("Hello."), hooks={"output": lambda text, _: text})  # so the reply has a commit
     store = team._runner.store
     append = store.append
 

@@ -1,4 +1,4 @@
-"""The cases that a report shows, with transcripts: those on which variants differ, and those that all fail."""
+"""The cases that a report shows, with transcripts: those where variants differ, and those that all fail."""
 
 from dataclasses import dataclass
 

@@ -53,7 +53,7 @@ def _approved_tools(file: ExperimentFile, variants: list[Variant], cases: list[C
     places = {name: place for place, said in reversed(given) if isinstance(said, dict) for name in said}
     for name, place in places.items():
         if name not in known and (meant := nearest(name, sorted(known))):
-            yield f"`approve` in {place} names '{name}', which the team does not list. Did you mean '{meant}'?"
+            yield f"`approve` in {place} names '{name}', which no agent lists. Did you mean '{meant}'?"
 
 
 def _columns(cases: list[Case]) -> Iterator[str]:
@@ -61,4 +61,4 @@ def _columns(cases: list[Case]) -> Iterator[str]:
     for name, case in first.items():
         absent = [column for column in _STEERING_COLUMNS if column not in case.columns]
         if meant := get_close_matches(name, absent, n=1, cutoff=_COLUMN_SIMILARITY):
-            yield f"'{name}' in {case.place} goes to the team as a context variable. Did you mean '{meant[0]}'?"
+            yield f"'{name}' in {case.place} is taken for a context variable. Did you mean '{meant[0]}'?"

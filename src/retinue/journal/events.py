@@ -421,4 +421,5 @@ class RunStopped(Event, tag="run_stopped"):
 
 
 ACTIVITY = ("kind", "agent", "name", "calls", "failures", "input_tokens", "output_tokens", "cost", "unpriced")
-"""`kind` is `model` or `tool`. A tool's failures are its errors, refusals and denials."""
+"""`kind` is `model`, `tool`, or `failure` for an agent with whom the run failed before any reply.
+A tool's failures are its errors, refusals and denials."""

@@ -12,20 +12,24 @@ SELECT {key} AS key, {caller} AS caller, count(*) AS runs,
        sum(cost) AS cost, sum(unpriced) AS unpriced, sum(seconds) AS seconds, min(stopped_at) AS first_stop
 FROM runs WHERE {conditions} GROUP BY 1, 2"""
 
+# A run has several rows under one key when, say, two agents use one model. Only the first is joined to
+# the run, which so counts once. Grouping by run beforehand would take twice as long.
 _OF_ACTIVITY = """
-SELECT key, count(*) AS runs, count(*) FILTER (WHERE status = 'failed') AS failed,
-       sum(calls) AS calls, sum(failures) AS failures, sum(input_tokens) AS input_tokens,
-       sum(output_tokens) AS output_tokens, sum(cost) AS cost, sum(unpriced) AS unpriced,
+SELECT own.{key} AS key, count(number) AS runs, count(*) FILTER (WHERE status = 'failed') AS failed,
+       sum(calls) AS calls, sum(failures) AS failures, sum(own.input_tokens) AS input_tokens,
+       sum(own.output_tokens) AS output_tokens, sum(own.cost) AS cost, sum(own.unpriced) AS unpriced,
        sum(seconds) AS seconds, min(stopped_at) AS first_stop
-FROM (
-    SELECT {key} AS key, max(status) AS status, max(seconds) AS seconds, max(stopped_at) AS stopped_at,
-           sum(calls) AS calls, sum(failures) AS failures, sum(input_tokens) AS input_tokens,
-           sum(output_tokens) AS output_tokens, sum(cost) AS cost, sum(unpriced) AS unpriced
-    FROM (SELECT number, status, seconds, stopped_at FROM runs WHERE {conditions}) chosen
-    JOIN activity ON run = number AND kind = '{kind}' GROUP BY number, 1
-) of_each_run GROUP BY key"""
+FROM activity own LEFT JOIN runs ON number = run AND NOT EXISTS (
+    SELECT 1 FROM activity earlier WHERE earlier.run = own.run AND earlier.kind = own.kind
+    AND earlier.{key} = own.{key} AND earlier.{other} < own.{other}
+)
+WHERE own.kind IN ({kinds}) AND {chosen} GROUP BY 1"""
 
-_IN_ACTIVITY = {"agent": ("agent", "model"), "model": ("name", "model"), "tool": ("name", "tool")}
+_IN_ACTIVITY = {
+    "agent": {"key": "agent", "other": "name", "kinds": "'model', 'failure'"},
+    "model": {"key": "name", "other": "agent", "kinds": "'model'"},
+    "tool": {"key": "name", "other": "agent", "kinds": "'tool'"},
+}
 _DURATION = f"CASE {' '.join(f'WHEN seconds <= {most} THEN {str(most)!r}' for most in DURATIONS)} END"
 _COUNTS = {"calls", "failures", "input_tokens", "output_tokens", "unpriced"}
 
@@ -33,8 +37,8 @@ _COUNTS = {"calls", "failures", "input_tokens", "output_tokens", "unpriced"}
 def totals_query(by: Grouping, conditions: str, *, day: str, status: str) -> str:
     """`day` and `status` are the SQL that gives those for a run in this store."""
     if by in _IN_ACTIVITY:
-        key, kind = _IN_ACTIVITY[by]
-        return _OF_ACTIVITY.format(key=key, kind=kind, conditions=conditions)
+        chosen = "true" if conditions == "true" else f"run IN (SELECT number FROM runs WHERE {conditions})"
+        return _OF_ACTIVITY.format(**_IN_ACTIVITY[by], chosen=chosen)
     key = {"user": '"user"', "team": "team", "day": day, "status": status, "duration": _DURATION}[by]
     return _OF_RUNS.format(
         key=key, caller="caller" if by == "user" else "CAST(NULL AS text)", conditions=conditions

@@ -97,7 +97,7 @@ class Recorder:
             cost=state.cost,
             unpriced=state.unpriced,
             steps=state.steps,
-            activity=state.activity.rows(),
+            activity=state.activity.rows(state.agent if status == "failed" else ""),
         )
         if status == "waiting" and not state.started.has_deps:  # else only its own program can resume it
             stopped.expires_at = min(

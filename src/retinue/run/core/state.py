@@ -47,8 +47,12 @@ class Activity:
             if amount is not None:
                 totals[index] = (totals[index] or 0) + amount
 
-    def rows(self) -> list[list[Any]]:
-        return [[*key, *totals] for key, totals in self._totals.items()]
+    def rows(self, failed_agent: str = "") -> list[list[Any]]:
+        """`failed_agent` is the one with whom the run has failed. It took part even if it got no reply."""
+        rows = [[*key, *totals] for key, totals in self._totals.items()]
+        if failed_agent and not any(key[:2] == ("model", failed_agent) for key in self._totals):
+            rows.append(["failure", failed_agent, "", 0, 0, 0, 0, None, 0])
+        return rows
 
 
 @dataclass(slots=True)

@@ -17,6 +17,7 @@ from retinue.journal.open import open_store
 from retinue.journal.store import Lease
 from retinue.run.runner import Runner
 from retinue.run.service import RunService
+from retinue.testing import call
 from tests.experiments.conftest import Lab
 from tests.support import retinue, write_team
 from tests.support.dialogues import haggle
@@ -84,6 +85,56 @@ def test_permissions_are_those_of_check_for_the_file_as_it_is_now(page, console,
     assert len(set(paths)) == len(paths) == 12
     expect(page.get_by_role("button", name="Theme")).to_be_in_viewport(ratio=1)
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_an_agent_is_highlighted_with_its_routes_to_their_ends(page, start_console, model_server):
+    chain = [{"name": a, "handoffs": [b]} for a, b in ("ab", "bc", "cd")]
+    team = write_team(llm=model_server.llm, agents=[*chain, {"name": "d"}])
+    page.goto(f"{start_console(team).url}#/team")
+    page.locator(".node.agent").nth(1).click()
+    expect(page.locator(".node.agent:not(.dimmed) .name")).to_have_text(["b", "c", "d"])
+    expect(page.locator("g.edge.near")).to_have_count(2)
+
+
+def test_a_long_workflow_keeps_its_step_in_view_and_an_answer_is_no_approval(
+    page, console, run, model_server
+):
+    steps = [{"name": f"step{number}", "output": "x"} for number in range(16)]
+    write_team(llm=model_server.llm, agents=[{"name": "a"}], workflow=[*steps, {"ask": "Go on?"}])
+    page.goto(f"{console.address}#/runs/{run('Go')}")
+    expect(page.locator(".workflow [data-state=stopped]")).to_be_in_viewport(ratio=0.99)
+    page.get_by_label("Your answer").fill("No")
+    page.get_by_role("button", name="Answer").click()
+    expect(page.locator(".timeline .decision")).to_have_text("Answered by console")
+    expect(page.locator(".settled")).to_contain_text("Answered by console")
+
+
+def test_trials_crowd_out_no_session_and_wait_for_no_one(page, start_console, team, background):
+    async def fill():
+        store = open_store(Database())
+        trial = {"labels": {"experiment": "e", "variant": "v"}}
+        made = [("real", {"session": "mine"}), ("move", {"kind": "move"})]
+        for name, keys in (*made, *((f"trial{number}", trial) for number in range(55))):
+            started = ev.RunStarted(seq=1, run_id=name, team="shop", input=name, **keys)
+            await store.append(Lease(name), [started, ev.RunStopped(seq=2, status="waiting")])
+
+    background(fill()).result()
+    url = start_console(team).url
+    page.goto(f"{url}#/talk")
+    expect(page.get_by_role("link", name="mine")).to_be_visible()
+    page.goto(f"{url}#/overview")
+    expect(page.locator(".waiting td.wide small")).to_have_text(["real", "move"])
+    page.goto(f"{url}#/runs")
+    page.get_by_label("trial", exact=True).select_option("No trials")
+    expect(page.locator("a.row-link")).to_have_text(["move", "real"])
+
+
+def test_a_failure_before_any_reply_counts_against_its_agent(page, console, run):
+    run("Hi", call("transfer_to_clerk"))  # and then the script has run out
+    page.goto(f"{console.url}#/overview?by=agent")
+    expect(page.locator(".groups tr", has_text="clerk").locator("td").nth(2)).to_have_text("1")
+    page.get_by_role("link", name="clerk").click()
+    expect(page.locator("a.row-link")).to_have_text(["Hi"])
 
 
 def test_a_workflow_is_drawn_with_its_live_step(page, console, model_server, background, held_reply):

@@ -1,8 +1,9 @@
 """Who can reach which tool, as `retinue check` finds it, arranged for a table."""
 
+from itertools import islice
 from typing import Any
 
-from retinue.config.access import held_scopes, reach, reach_lines, route_words
+from retinue.config.access import MAX_ROUTES, held_scopes, reach, reach_lines, route_words, routes
 from retinue.config.schema import Agent, TeamConfig
 from retinue.config.tool_checks import known_tools
 from retinue.dialogue.role_setup import partners
@@ -26,8 +27,14 @@ def permissions(team: TeamConfig) -> dict[str, Any]:
             if tool not in reached.tools:
                 lacks = ", ".join(sorted(needs[tool] - route.scopes))
                 access.append({"tool": tool, "kind": "closed", "how": f"{route_words(route)}: lacks {lacks}"})
-        scopes = sorted(held_scopes(agent))
-        return {"name": agent.name, "scopes": scopes, "lines": list(reach_lines(reached)), "access": access}
+        led_to = {route.agent.name for route in islice(routes(agent, agents, can_talk_to), MAX_ROUTES)}
+        return {
+            "name": agent.name,
+            "scopes": sorted(held_scopes(agent)),
+            "lines": list(reach_lines(reached)),
+            "access": access,
+            "leads_to": sorted(led_to),
+        }
 
     tools = dict.fromkeys(tool for agent in team.agents for tool in agent.tool_names)
     return {

@@ -40,6 +40,7 @@ class RunsWanted(OfTeam):
     tool: str | None = None
     tool_failed: bool | None = None
     feedback: Rating | None = None
+    is_trial: bool | None = None
     since: Day | None = None
     until: Day | None = None
     before: RunNumber | None = None

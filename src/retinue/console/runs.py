@@ -17,7 +17,7 @@ from retinue.console.workflow_graph import light_steps, steps_taken
 from retinue.errors import InputError
 from retinue.experiments.diff import definition_diff
 from retinue.experiments.recorded import case_from
-from retinue.journal.events import CallWaiting, Event, RunStopped
+from retinue.journal.events import CallWaiting, Event, RunStopped, Status
 from retinue.journal.store import RunFilter, RunSummary, Store, UnknownRun
 from retinue.journal.summaries import EXCERPT_LENGTH
 from retinue.run.core.state import RunState, fold
@@ -29,6 +29,13 @@ from retinue.run.stored import DEFINITIONS, pending_calls
 PAGE_SIZE = 50
 MAX_TURNS_COUNTED = 10_000
 TOTALS = ("steps", "input_tokens", "output_tokens", "cost", "unpriced", "seconds")
+
+_NEED_A_PERSON: tuple[tuple[str, Status], ...] = (
+    ("run", "waiting"),
+    ("move", "waiting"),
+    ("run", "paused"),
+    ("run", "interrupted"),
+)
 
 
 async def list_runs(service: RunService, wanted: asks.RunsWanted) -> dict[str, Any]:
@@ -117,14 +124,14 @@ async def forks_of(store: Store, ask: asks.Named) -> list[RunSummary]:
 
 
 async def waiting_runs(store: Store, wanted: asks.RunsWanted) -> list[dict[str, Any]]:
-    """The newest runs that only a person can move on, each with what it asks."""
+    """The newest runs that only a person can move on, each with what it asks. No one waits for a trial."""
     waiting = []
-    for status in ("waiting", "paused", "interrupted"):
-        if wanted.status in (None, status):
-            where = replace(wanted.as_filter(), kind="run", status=status)
+    for kind, status in _NEED_A_PERSON:
+        if wanted.status in (None, status) and wanted.kind in (None, kind):
+            where = replace(wanted.as_filter(), kind=kind, status=status, is_trial=bool(wanted.is_trial))
             runs = await store.runs(where, PAGE_SIZE + 1)
             rows = [{"run": run, "asks": await _asks(store, run)} for run in runs[:PAGE_SIZE]]
-            waiting.append({"status": status, "rows": rows, "has_more": len(runs) > PAGE_SIZE})
+            waiting.append({"kind": kind, "status": status, "rows": rows, "has_more": len(runs) > PAGE_SIZE})
     return waiting
 
 

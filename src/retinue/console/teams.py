@@ -48,9 +48,9 @@ class TeamFile:
 
 async def newest_run(store: Store, team: str | None) -> RunSummary | None:
     """The newest run of a team as its user has it, or failing that of a variant. Judges are no teams."""
-    runs = await store.runs(RunFilter(kind="run", team=team), RUNS_SEARCHED)
-    trials = (run for run in runs if "variant" in run.labels or "experiment" not in run.labels)
-    return next((run for run in runs if not _VARIANT_LABELS & run.labels.keys()), next(trials, None))
+    runs = await store.runs(RunFilter(kind="run", team=team, is_trial=False), RUNS_SEARCHED)
+    runs = runs or await store.runs(RunFilter(kind="run", team=team, label="variant"), 1)
+    return next((run for run in runs if not _VARIANT_LABELS & run.labels.keys()), next(iter(runs), None))
 
 
 async def find_file(store: Store, named: TeamFile | None, team: str | None) -> TeamFile | None:

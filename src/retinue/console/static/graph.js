@@ -71,13 +71,18 @@ export function drawGraph({ nodes, edges }, { isLarge = false, onSelect } = {}) 
   return [h("div.scroll", null, drawing), legend(edges), hint];
 }
 
-/** Dims all but `node` and its lines. `access` has, by name, how it stands to tools further away. */
-export function highlight(within, node, access = new Map()) {
+/**
+ * Dims all but `node` and its lines. `access` has, by name, how it stands to tools further away.
+ * With `onRoutes`, the ids of the agents that it leads to, its lines are those that lead away from it.
+ */
+export function highlight(within, node, access = new Map(), onRoutes = null) {
   const near = new Set([node?.id]);
   for (const edge of within.querySelectorAll("g.edge")) {
     const ends = [edge.dataset.source, edge.dataset.target];
-    if (edge.classList.toggle("near", ends.includes(node?.id))) ends.forEach((end) => near.add(end));
-    edge.classList.toggle("dimmed", Boolean(node) && !ends.includes(node.id));
+    const isRoute = ends.every((end) => onRoutes?.has(end)) && !edge.matches(".next");
+    const isNear = onRoutes ? isRoute || ends[0] === node?.id : ends.includes(node?.id);
+    if (edge.classList.toggle("near", isNear)) ends.forEach((end) => near.add(end));
+    edge.classList.toggle("dimmed", Boolean(node) && !isNear);
   }
   for (const element of within.querySelectorAll(".node")) {
     const { id, tool } = element.dataset;

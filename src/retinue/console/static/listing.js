@@ -27,7 +27,7 @@ export const filter = (name, label, type = "text") => h("label", null, label, h(
 
 function choice(name, any, values, words = (value) => value) {
   const options = values.map((value) => h("option", { value }, words(value)));
-  return h("select", { name, "aria-label": name }, h("option", { value: "" }, any), options);
+  return h("select", { name, "aria-label": name.replace("is_", "").replace("_", " ") }, h("option", { value: "" }, any), options);
 }
 
 /** Those of `retinue runs`. */
@@ -35,6 +35,7 @@ export const runFilters = () => [
   searchBox("inputs, answers and sessions"),
   choice("status", "Any status", STATUSES),
   choice("feedback", "Any feedback", ["good", "bad"], (rating) => `marked ${rating}`),
+  choice("is_trial", "With trials", ["false", "true"], (is) => (is === "true" ? "Only trials" : "No trials")),
   h(
     "details",
     null,

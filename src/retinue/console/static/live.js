@@ -7,6 +7,9 @@ import { Questions } from "./questions.js";
 import { controls, isAtWork, isFinished, whyNotResumable } from "./steering.js";
 import { Timeline } from "./timeline.js";
 
+const TRIAL_CAUTION =
+  "This is a trial of an experiment. If you go on with it here, its tools run for real, even if its case has recorded results.";
+
 /** `onView` is given all that is known of the run, each time that it has been asked for. */
 export async function followRun(id, signal, onView) {
   let view = {};
@@ -34,7 +37,8 @@ export async function followRun(id, signal, onView) {
       canResume: !note && !pending.length,
       isPausing: pauses > timeline.heeded.pause,
     });
-    showNotices({ note, unread: messages.slice(timeline.heeded.message), isOver: isFinished(run) });
+    const caution = run.labels.variant && !isAtWork(run) && TRIAL_CAUTION;
+    showNotices({ note: note || caution, unread: messages.slice(timeline.heeded.message), isOver: isFinished(run) });
     onView(view);
     return isAtWork(run) ? FAST_POLL : !isFinished(run) && SLOW_POLL;
   });

@@ -30,8 +30,12 @@ export async function overviewPage(visit) {
   };
   const refreshRest = async () => {
     const where = filters();
-    if (by !== "day") showGroups([await get("usage", { ...where, by }), where]);
-    showWaiting([await get("waiting", where), where]);
+    const [rows, found] = await Promise.all([
+      by !== "day" && get("usage", { ...where, by }),
+      get("waiting", where),
+    ]);
+    if (rows) showGroups([rows, where]);
+    showWaiting([found, where]);
     return POLL;
   };
   const hurries = await Promise.all([keepFresh(signal, refreshDays), keepFresh(signal, refreshRest)]);
@@ -102,9 +106,10 @@ function drawWaiting(found, where) {
     ["when", "Since", ({ run }) => ago(run.stopped_at ?? run.started_at)],
   ];
   const rows = found.flatMap(({ rows }) => rows);
-  const more = ({ status, has_more }) =>
-    has_more &&
-    h("p.more", null, h("a", { href: search("runs", { ...where, status }) }, `All ${status} runs`));
+  const more = ({ kind, status, has_more }) => {
+    const href = search("runs", { is_trial: false, ...where, kind, status });
+    return has_more && h("p.more", null, h("a", { href }, `All ${status} ${kind}s`));
+  };
   if (!rows.length) return h("p.card.muted", null, "Nothing waits for a person.");
   return h("div.card.flush.waiting", null, table(columns, rows), found.map(more));
 }

@@ -18,9 +18,10 @@ const WAITS = {
 
 export const questionTitle = (asked) => WAITS[asked.reason](asked)[0];
 
-export function verdict({ approved, by, edited, expired }) {
+export function verdict({ approved, by, edited, expired }, isQuestion) {
   if (expired) return "Not decided in time";
-  return [approved ? "Approved" : "Denied", edited && "with changes", by && `by ${by}`].filter(Boolean).join(" ");
+  const [yes, no] = isQuestion ? ["Answered", "Declined"] : ["Approved", "Denied"];
+  return [approved ? yes : no, edited && "with changes", by && `by ${by}`].filter(Boolean).join(" ");
 }
 
 export class Questions {
@@ -64,7 +65,7 @@ function drawCard(id, asked, changed) {
     element.classList.replace("question", "settled");
     fields.disabled = true;
     const tone = decision?.approved ? "completed" : "denied";
-    fill(outcome, decision ? badge(tone, verdict(decision)) : badge("cancelled", "No longer waiting"));
+    fill(outcome, decision ? badge(tone, verdict(decision, isQuestion)) : badge("cancelled", "No longer waiting"));
   };
   const decide = async ({ words, edited }, button) => {
     if (!button && !isQuestion) return; // approving takes a press of its own button

@@ -19,6 +19,7 @@ export async function runPage({ id, signal }) {
     steps,
     ({ workflow, status }) => workflow && card("Workflow", drawWorkflow(workflow, status)),
   );
+  const keepStepInView = stepFollower(steps);
   let view;
   const live = await followRun(id, signal, (latest) => {
     const { run, usage, graph } = (view = latest);
@@ -26,8 +27,10 @@ export async function runPage({ id, signal }) {
     showUsage({ run, usage });
     showPicture(graph);
     showSteps({ workflow: graph.workflow, status: run.status });
+    keepStepInView();
   });
   if (signal.aborted) return null;
+  requestAnimationFrame(keepStepInView); // once the page is laid out
   if (view.run.kind === "run")
     get("forks", { id })
       .then(drawForks, problem)
@@ -46,6 +49,19 @@ export async function runPage({ id, signal }) {
       h("aside", null, usage, overlay, forks, steps, view.run.kind !== "dialogue" && path),
     ),
   ];
+}
+
+/** The side column scrolls by itself. It follows a workflow from step to step, and otherwise stays put. */
+function stepFollower(steps) {
+  let followed;
+  return () => {
+    const marked = steps.querySelectorAll("[data-state=live], [data-state=stopped], [data-state=failed]");
+    const [step, column] = [[...marked].at(-1), steps.closest("aside")];
+    if (!step?.isConnected || followed === (followed = step.getAttribute("transform"))) return;
+    const [box, frame] = [step, column].map((element) => element.getBoundingClientRect());
+    const bottom = Math.min(frame.bottom, innerHeight);
+    if (box.top < frame.top || box.bottom > bottom) column.scrollBy(0, box.top - (frame.top + bottom) / 2);
+  };
 }
 
 const compareLink = (a, b) => h("a", { href: search("compare", { a, b }) }, "Compare");

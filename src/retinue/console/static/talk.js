@@ -36,14 +36,14 @@ async function newSessionPage({ query }) {
     field("user", "User (optional)"),
     field("session", "Session's name (optional)"),
   );
-  const { runs } = await get("runs", { team: team.name, kind: "run" });
+  const { runs } = await get("runs", { team: team.name, kind: "run", is_trial: false });
   return h(
     "div.talk",
     null,
     heading(`Talk to ${team.name}`),
     h("p.facts", null, h("code", null, team.file), "Model and tool calls are real."),
     composer(send, names),
-    recentSessions(runs.filter((run) => run.session && !run.labels.experiment)),
+    recentSessions(runs.filter((run) => run.session)),
   );
 }
 

@@ -22,11 +22,9 @@ export async function teamPage({ id, query, signal }) {
   const { graph, permissions } = team;
   const select = (agent) => {
     const tools = new Map(agent?.access.map(({ tool, kind }) => [tool, kind]));
-    highlight(
-      picture,
-      agent && graph.nodes.find(({ kind, name }) => kind === "agent" && name === agent.name),
-      tools,
-    );
+    const onRoutes = graph.nodes.filter(({ kind, name }) => kind === "agent" && agent?.leads_to.includes(name));
+    const chosen = onRoutes.find(({ name }) => name === agent.name);
+    highlight(picture, chosen, tools, new Set(onRoutes.map(({ id }) => id)));
   };
   const table = drawPermissions(permissions, select);
   const picture = h("div.card.picture", null, drawGraph(graph, { isLarge: true, onSelect: table.select }));

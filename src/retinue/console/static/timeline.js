@@ -115,10 +115,15 @@ export class Timeline {
       fill(row.body, this.#text(event));
     },
     call_started: (event) => fill(this.#call(event).figures, h("span.unfinished", null, "running")),
-    call_waiting: (event) => fill(this.#call(event).figures, badge("waiting")),
+    call_waiting: (event) => {
+      const row = this.#call(event);
+      row.isQuestion = event.reason === "question";
+      fill(row.figures, badge("waiting"));
+    },
     call_decided: (event) => {
-      fill(this.#call(event).figures);
-      add(this.#call(event).body, h("p.decision", null, verdict(event), (event.reason || event.edited) && `: ${event.reason || event.edited}`));
+      const [row, detail] = [this.#call(event), event.reason || event.edited];
+      fill(row.figures);
+      add(row.body, h("p.decision", null, verdict(event, row.isQuestion), detail && `: ${detail}`));
     },
     call_ended: (event) => {
       const row = this.#call(event);

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
+from retinue.config.comparisons import FUNCTIONS, rewritten_expression, rewritten_template
+from retinue.config.template_code import CODE, STRING, without_slices
 from retinue.config.templates import is_template, protected, syntax_error
 from retinue.errors import InputError
 
@@ -18,11 +20,9 @@ FUEL = 20_000_000
 ITEM = "_item_"
 
 _ONE_EXPRESSION = re.compile(r"\{\{(?![-+])((?:(?!\{\{|\}\}).)*)\}\}", re.DOTALL)
-_CODE = re.compile(r"\{%[-+]?\s*raw\b.*?endraw|\{[{%](.*?)[%}]\}", re.DOTALL)
 _KEY = re.compile(r"(?<=[\w\]])\[['\"]([A-Za-z_]\w*)['\"]\]")
 _INDEX = re.compile(r"(?<=[\w\]])\[-?\d+\]")
 _LOOP = re.compile(r"\{%[-+]?\s*for\s+(\w+)\s+in\s+([^\W\d][\w.]*)\s*[-+]?%\}")
-_QUOTED = re.compile(r"\"[^\"]*\"|'[^']*'")
 _FILTER = re.compile(r"\|\s*([^\W\d]\w*)")
 
 
@@ -42,9 +42,9 @@ def fill(written: Any, names: Mapping[str, Any]) -> Any:
     is_whole = _ONE_EXPRESSION.fullmatch(written)
     if is_whole and (value := evaluate(written, names)) is not None:
         return value
-    known = {name: names[name] for name in names_in_templates(written) if name in names}
+    known = {name: names[name] for name in _words_in(written) if name in names}
     try:  # Only rendering tells a name that has no value from a value of null.
-        text = _environment().render_str(protected(written), None, **known)
+        text = _environment().render_str(rewritten_template(protected(written)), None, **known)
     except TemplateError as error:
         raise _unusable(written, error) from None
     return None if is_whole else text
@@ -52,11 +52,20 @@ def fill(written: Any, names: Mapping[str, Any]) -> Any:
 
 def evaluate(expression: str, names: Mapping[str, Any]) -> Any:
     """The value of an expression. A name that has no value is None."""
+    return _evaluate(expression, names, is_condition=False)
+
+
+def holds(condition: str, names: Mapping[str, Any]) -> bool:
+    """Whether a step's condition is met. Text that says no, such as a cell with FALSE, is false."""
+    return bool(_evaluate(condition, names, is_condition=True))
+
+
+def _evaluate(expression: str, names: Mapping[str, Any], is_condition: bool) -> Any:
     from minijinja import TemplateError
 
     known = {name: names[name] for name in names_in(expression) if name in names}
     try:
-        value = _environment().eval_expr(_bare(expression), **known)
+        value = _environment().eval_expr(rewritten_expression(_bare(expression), is_condition), **known)
     except TemplateError as error:
         raise _unusable(expression, error) from None
     return None if callable(value) else value  # `a.items`, where a has no such field
@@ -85,8 +94,8 @@ def _unknown_filters(template: str) -> Iterator[str]:
     """The engine looks a filter up only when it gets there, so each is tried here."""
     from minijinja import TemplateError
 
-    for code in _CODE.findall(protected(template)):
-        for name in _FILTER.findall(_QUOTED.sub("", code)):
+    for code in CODE.findall(protected(template)):
+        for name in _FILTER.findall(STRING.sub("", code)):
             try:
                 _environment().eval_expr(f"0 | {name}")
             except TemplateError as error:
@@ -97,7 +106,7 @@ def _unknown_filters(template: str) -> Iterator[str]:
 @lru_cache(maxsize=4096)
 def paths_in(template: str) -> frozenset[str]:
     """What a template reads, such as `review.passed`. An item of a list is the field `ITEM`."""
-    environment, source = _environment(), protected(template)
+    environment, source = _environment(), without_slices(protected(template))
     dotted = _INDEX.sub(f".{ITEM}", _KEY.sub(r".\1", source))
     for variable, items in _LOOP.findall(dotted):
         if len(re.findall(rf"\b(?:for|set|with)\b[\w\s,]*?\b{variable}\s*(?:in\b|=|,)", dotted)) == 1:
@@ -117,7 +126,13 @@ def names_in_templates(written: Any) -> frozenset[str]:
 
 @lru_cache(maxsize=4096)
 def _names_in(template: str) -> frozenset[str]:
-    return frozenset(_environment().undeclared_variables_in_str(protected(template)))
+    return frozenset(_environment().undeclared_variables_in_str(without_slices(protected(template))))
+
+
+@lru_cache(maxsize=4096)
+def _words_in(template: str) -> frozenset[str]:
+    """All that may be a name. To MiniJinja, `{% set a = a | sort %}` does not read `a`."""
+    return frozenset(re.findall(r"\w+", template))
 
 
 def _is_template(text: str) -> bool:
@@ -151,6 +166,6 @@ def _as_json(value: Any) -> Any:
 def _environment() -> "Environment":
     from minijinja import Environment
 
-    environment = Environment(fuel=FUEL, keep_trailing_newline=True, finalizer=_as_json)
+    environment = Environment(fuel=FUEL, keep_trailing_newline=True, finalizer=_as_json, globals=FUNCTIONS)
     environment.undefined_behavior = "semi_strict"  # type: ignore[assignment]  # The stubs lack it.
     return environment

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from retinue.config.comparisons import FUNCTIONS, rewritten_template
+from retinue.config.template_code import without_slices
 from retinue.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,7 +30,7 @@ def render(template: str, variables: Mapping[str, Any]) -> str:
 
     source = protected(template)
     try:
-        return _environment().render_str(source, None, **variables)
+        return _environment().render_str(rewritten_template(source), None, **variables)
     except TemplateError as error:
         if error.kind == "UndefinedError":
             raise InputError(_undefined(source, error.detail, variables)) from None
@@ -63,7 +65,8 @@ def protected(template: str) -> str:
 
 def _undefined(source: str, detail: str | None, variables: Mapping[str, Any]) -> str:
     environment = _environment()
-    unset = sorted(environment.undeclared_variables_in_str(source) - {*variables, *environment.globals})
+    read = environment.undeclared_variables_in_str(without_slices(source))
+    unset = sorted(read - {*variables, *environment.globals})
     name = next((name for name in unset if f"`{name}" in (detail or "`" + name)), None)
     if name is None:
         return f"The prompt cannot be filled in: {detail or 'a value is undefined'}. Check the context."
@@ -77,6 +80,6 @@ def _undefined(source: str, detail: str | None, variables: Mapping[str, Any]) ->
 def _environment() -> "Environment":
     from minijinja import Environment
 
-    environment = Environment(fuel=FUEL, keep_trailing_newline=True)
+    environment = Environment(fuel=FUEL, keep_trailing_newline=True, globals=FUNCTIONS)
     environment.undefined_behavior = "semi_strict"  # type: ignore[assignment]  # The stubs lack it.
     return environment

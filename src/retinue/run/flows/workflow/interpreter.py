@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from retinue.config.expressions import evaluate, fill, names_in
+from retinue.config.expressions import evaluate, fill, holds, names_in
 from retinue.config.schema.workflow import CONTEXT, ERROR, INPUT, Step, labelled, removed_names
 from retinue.errors import InputError
 from retinue.run.flows.workflow.branches import StepError, joined
@@ -81,7 +81,7 @@ class Interpreter:
                 return partial(self._group, partial(_give, fill(step.output, known)))
             case "if":
                 assert step.if_
-                chosen = step.then if evaluate(step.if_, known) else step.else_
+                chosen = step.then if holds(step.if_, known) else step.else_
                 return partial(self._group, partial(self._sequence, chosen, names, previous))
             case "for_each":
                 body = partial(self._item, step, names)
@@ -133,7 +133,7 @@ class Interpreter:
             outcome = await self._group(body, name=f"round {number}")
             if outcome.is_output or reads & self._removed:
                 return outcome
-            if step.until and evaluate(step.until, await self._with_context(reads, f"round {number}", names)):
+            if step.until and holds(step.until, await self._with_context(reads, f"round {number}", names)):
                 return outcome
         if step.until and step.at_limit == "fail":
             raise InputError(

@@ -30,6 +30,13 @@ _PLAIN = {str, int, float, bool, type(None), list, dict}
 _write_plain = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
+class Unreadable(ToolError):
+    """A value cannot be read whole."""
+
+    cause: str
+    """Goes on from a subject, as in "holds bytes that are not text"."""
+
+
 def as_content(value: Any) -> Content:
     """Text as it is, parts with a picture as they are, and anything else as JSON."""
     text = value if isinstance(value, str) else _as_json(value)
@@ -272,4 +279,6 @@ def _too_large() -> ToolError:
 
 
 def _unreadable(cause: str, remedy: str = "It should return text, JSON or a pydantic model") -> ToolError:
-    return ToolError(f"The tool ran, but its result {cause}. {remedy}.")
+    error = Unreadable(f"The tool ran, but its result {cause}. {remedy}.")
+    error.cause = cause
+    return error

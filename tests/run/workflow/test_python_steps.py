@@ -3,11 +3,13 @@
 import asyncio
 import random
 from datetime import date
+from typing import Annotated
 
+import numpy
 import pytest
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, SecretStr
 
-from retinue import ModelError, RunFailed, StepError, Workflow
+from retinue import Agent, ModelError, RunFailed, StepError, Workflow
 from tests.support.workflows import Echo, team_of
 
 
@@ -236,3 +238,63 @@ async def test_interrupting_the_run_ends_every_branch():
     working.cancel()
     await asyncio.gather(working, return_exceptions=True)
     assert all(task.done() for task in hanging)
+
+
+class Price(BaseModel):
+    cents: Annotated[int, AfterValidator(lambda euros: euros * 100)]
+
+
+async def test_what_a_function_has_validated_is_not_validated_again():
+    def prices() -> list[Price]:
+        return [Price(cents=5)]
+
+    async def main(flow: Workflow):
+        seen.extend([*await flow.call(prices), *await flow.tool("prices", output=list[Price])])
+        seen.append(await flow.tool("raw", output=Price))
+        await flow.ask("Go?")
+
+    seen = []
+    team = team_of(main, Echo(), tools={"prices": prices, "raw": lambda: {"cents": 5}})
+    run_id = (await team.run("Go.")).run_id
+    await team.approve(run_id, result="Yes.")
+    await team.resume(run_id)
+    assert [price.cents for price in seen] == [500] * 6
+
+
+async def test_arrays_reach_an_agent_and_the_output_whole():
+    async def main(flow: Workflow):
+        await flow.agent("a", numpy.arange(2000))
+        return numpy.arange(2000)
+
+    model = Echo()
+    assert (await team_of(main, model).run("Go.")).output == list(range(2000))
+    assert model.asked == [("a", str(list(range(2000))))]
+
+
+class Login(BaseModel):
+    token: SecretStr
+
+
+def login() -> Login:
+    return Login(token=SecretStr("hunter2"))
+
+
+async def forgets_to_await(flow):
+    return flow.agent("a", "x")
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+@pytest.mark.parametrize(
+    ("main", "message"),
+    [
+        (forgets_to_await, "what it returns holds an object of the type coroutine.* Await it"),
+        (lambda flow: flow.agent("a", object()), "an agent's input holds an object of the type object"),
+        (lambda flow: flow.agent(Agent(name="a"), "x"), "takes the agent's name"),
+        (lambda flow: flow.tool("add", a=1), "takes no `a`. Give the tool's arguments as one dict"),
+        (lambda flow: flow.call(round, number=1), "by position"),
+        (lambda flow: flow.call(login), "holds a secret"),
+    ],
+)
+async def test_a_slip_fails_the_run_with_its_remedy(main, message):
+    with pytest.raises(RunFailed, match=message):
+        await team_of(main, Echo()).run("Go.")

@@ -20,8 +20,8 @@ from retinue.config.code import resolve
 from retinue.config.schema import Agent, TeamConfig
 from retinue.config.schema.agent import PERSON_TOOL
 from retinue.config.schema.workflow import DEFAULT_CONCURRENCY, WORKFLOW_AGENT
-from retinue.errors import ModelError, Refusal
-from retinue.journal.events import TurnBegan
+from retinue.errors import InputError, ModelError, Refusal
+from retinue.journal.events import Answered, TurnBegan
 from retinue.run.core.agent_runtime import AgentRuntime
 from retinue.run.core.gate import pass_gate
 from retinue.run.core.halt import Failure, Halt, LimitReached, Waiting
@@ -34,10 +34,18 @@ from retinue.run.flows.workflow.journaling import Attempt, AttemptFailed, StepJo
 from retinue.tools.arguments import validation_faults
 from retinue.tools.base import Content, Context
 from retinue.tools.functions import call_function
+from retinue.tools.results import ResultReader, Unreadable
 from retinue.tools.signatures import NO_SCHEMA
 
 T = TypeVar("T")
 Item = TypeVar("Item")
+
+_HOW_TO_PASS_ARGUMENTS = {
+    "tool": "Give the tool's arguments as one dict",
+    "call": "Give the function's arguments by position, or bind them with `functools.partial`",
+}
+_MASKED = b'"**********"'
+"""How pydantic writes a secret."""
 
 
 class Options(TypedDict, total=False):
@@ -92,7 +100,7 @@ class Workflow:
             output: The type that the answer must have. By default the agent's `output_schema`, or text.
             history: Whether the agent also sees the session's earlier messages.
         """
-        run, content = self._run, input if _is_content(input) else as_text(input)
+        run, content = self._run, input if _is_content(input) else as_text(whole(input, "an agent's input"))
         request = _request("agent", agent, [agent, content], options)
 
         def shaped(turn: Turn) -> Turn:
@@ -160,9 +168,13 @@ class Workflow:
 
         async def work(attempt: Attempt) -> Any:
             content = await self._through_gate(attempt, agent or WORKFLOW_AGENT, tool, given)
-            return content if output is str or tool in self._tools.return_text else _as_data(content)
+            # A function that returns `str` keeps its "42" as text.
+            return content if str in (output, self._tools.returns.get(tool)) else _as_data(content)
 
-        return await self._journal.take(request, work, partial(_read_as, output))
+        is_validated = output is not None and self._tools.returns.get(tool) == output
+        return await self._journal.take(
+            request, work, partial(_restore if is_validated else _read_as, output)
+        )
 
     async def ask(self, question: str, **options: Unpack[Options]) -> str:
         """Ask the person, and return the answer. The run waits for it once no other branch can go on."""
@@ -198,7 +210,7 @@ class Workflow:
             return value
 
         request = _request("call", name, [name, _comparable(arguments)], options)
-        return await self._journal.take(request, work, partial(_read_as, _return_type(function)))
+        return await self._journal.take(request, work, partial(_restore, _return_type(function)))
 
     async def group(self, body: Callable[[], Awaitable[T]], **options: Unpack[Options]) -> T:
         """Take the steps of `body` under one name, and return its value."""
@@ -269,10 +281,7 @@ class _TeamTools:
         itself = Agent(name=WORKFLOW_AGENT, tools=list(team.tools), ask_person=True)
         self.caller = AgentRuntime(itself, team)
         """The workflow itself, as the gate sees it."""
-        self.return_text = {
-            name for name, tool in team.tools.items() if _return_type(resolve(tool.function)) is str
-        }
-        """A function that returns `str` keeps its "42" as text."""
+        self.returns = {name: _return_type(resolve(tool.function)) for name, tool in team.tools.items()}
 
 
 _team_tools: WeakKeyDictionary[TeamRuntime, _TeamTools] = WeakKeyDictionary()
@@ -283,6 +292,15 @@ def as_text(value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""
     return json.dumps(to_jsonable_python(value, by_alias=True, fallback=str), ensure_ascii=False)
+
+
+def whole(value: Any, what: str) -> Any:
+    """A value of the user's code as data, read as a tool's result is. Raises `TypeError` if it has none."""
+    try:
+        return ResultReader().data(value)
+    except Unreadable as error:
+        remedy = "Await it" if "type coroutine" in error.cause else "Use text, JSON or a pydantic model"
+        raise TypeError(f"{what} {error.cause}. {remedy}") from None
 
 
 async def _in_order(job: Callable[[int], Awaitable[T]], count: int, concurrency: int) -> list[T]:
@@ -318,6 +336,11 @@ async def _in_order(job: Callable[[int], Awaitable[T]], count: int, concurrency:
 def _request(kind: Any, name: str, given: Any, options: Mapping[str, Any]) -> StepRequest:
     if "retries" in options and kind in ("ask", "group", "for_each"):
         raise TypeError(f"{kind}() takes no `retries`. Give that to the steps that can fail")
+    if unknown := options.keys() - RetryOptions.__optional_keys__:
+        remedy = _HOW_TO_PASS_ARGUMENTS.get(kind, "Remove it")
+        raise TypeError(f"{kind}() takes no `{min(unknown)}`. {remedy}")
+    if not isinstance(name, str):
+        raise TypeError(f"{kind}() takes the {kind}'s name, as text")
     return StepRequest(kind, given=given, **{"name": name, **options})
 
 
@@ -359,6 +382,19 @@ def _read_as(hint: Any, attempt: Attempt) -> Any:
         raise AttemptFailed(f"Its value does not fit its type: {validation_faults(error)}") from None
 
 
+def _restore(hint: Any, attempt: Attempt) -> Any:
+    """The value of a function that returns this type. It has passed the validators, which may change it."""
+    assert attempt.step.ended
+    text, shape = to_json(attempt.step.ended.value), None if hint is None else _shape_if_any(hint)
+    if shape is None:
+        return _read_as(hint, attempt)
+    if _MASKED in text and "writeOnly" in str(shape.schema):
+        raise AttemptFailed("Its value holds a secret, which is not stored. Pass secrets in `deps`.")
+    stored = from_json(text)
+    value = shape.restore(Answered(agent="", text=text.decode(), output=stored, checked_by="type"))
+    return _read_as(hint, attempt) if value is stored else value
+
+
 def _return_type(function: Callable[..., Any]) -> Any:
     with suppress(NameError, TypeError):
         return get_type_hints(inspect.unwrap(getattr(function, "func", function))).get("return")
@@ -373,6 +409,13 @@ def _adapter(hint: Any) -> TypeAdapter[Any] | None:
 
 
 _shape = lru_cache(maxsize=256)(OutputShape)
+
+
+@lru_cache(maxsize=256)
+def _shape_if_any(hint: Any) -> OutputShape | None:
+    with suppress(InputError):
+        return OutputShape(hint)
+    return None
 
 
 def _excerpt(item: Any) -> str:

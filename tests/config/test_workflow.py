@@ -22,6 +22,7 @@ agents:
 workflow:
 """
 CODE = """
+from typing import Literal
 from pydantic import BaseModel
 from retinue import Context
 
@@ -32,6 +33,7 @@ class Triage(BaseModel):
     topics: list[Topic]
     lead: Topic | None
     urgent: bool
+    kind: Literal["bug", "wish"] | None
 
 def publish(text: str, context: Context, draft: bool = False): ...
 def count(**anything): ...
@@ -90,6 +92,15 @@ def reading(expression, more=""):
         ([f"{{if: 'input ==', then: [{DRAFT}]}}"], "This is not a valid expression"),
         ([reading("input |")], "This is not a valid template"),
         ([reading("input | uper")], "there is no filter 'uper'"),
+        ([reading("input is not strng")], "there is no test 'strng'"),
+        ([DRAFT, reading("draft.uper()")], "`draft` is text, which has no method 'uper'"),
+        ([TRIAGE, reading("triage.topcs[:2]")], "Did you mean 'topics'?"),
+        (
+            [TRIAGE, reading("1 if 'bugg' == triage.kind")],
+            "`triage.kind` is never 'bugg'. Did you mean 'bug'?",
+        ),
+        ([TRIAGE, f"{{if: \"triage.kind not in ['bug', 'Wish']\", then: [{DRAFT}]}}"], "is never 'Wish'"),
+        ([f"{{repeat: [{REVIEW}], until: review, at_most: 2}}"], "always true. Name one of its fields"),
         ([DRAFT, DRAFT], "Two steps here are named 'draft'"),
         (["{name: first-draft, agent: writer}"], "as in 'first_draft'"),
         (["{name: input, agent: writer}"], "already have the word 'input'"),
@@ -111,6 +122,7 @@ def test_a_fault_is_named_once_with_its_line_and_remedy(steps, message):
         [f"{{repeat: [{{if: review, then: [{reading('review.advice')}]}}, {REVIEW}], at_most: 2}}"],
         [DRAFT, f"{{repeat: [{reading('draft', ', name: draft')}], at_most: 2}}", reading("draft.strip()")],
         [f"{{if: input, then: [{DRAFT}], else: [{DRAFT}]}}", reading("draft | upper")],
+        [TRIAGE, reading("triage.kind in ['bug', none] or triage.kind | upper == 'WISH' or input is string")],
         ["{name: routed, agent: router}", reading("routed.passed")],
         [TRIAGE, "{ask: '{% for t in triage.topics %}{{ t.title.upper() }} t.x{% endfor %}{{ input[0] }}'}"],
         ["{tool: count, arguments: {key: '{{ input }}'}}"],
@@ -138,6 +150,16 @@ def test_a_sound_workflow_loads_and_is_stored_whole(steps):
 def test_other_faults(setting, message):
     with pytest.raises(ConfigError, match=message):
         load(DRAFT, settings=[setting])
+
+
+def test_a_name_in_single_braces_gets_a_warning():
+    _, warning = load(DRAFT, "{agent: writer, input: 'Shorten {draft} to {other}: {{draft}}'}").warnings
+    assert "{draft} is plain text. To insert its value, write {{ draft }}." in warning
+
+
+def test_a_misspelt_argument_in_a_condition_for_approval_gets_a_warning():
+    warning, _ = load(DRAFT, settings=["tools.publish.approval=not drat and user != 'ada'"]).warnings
+    assert "'publish' has no argument 'drat', so every call will wait" in warning
 
 
 PIPELINE = [

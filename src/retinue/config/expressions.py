@@ -23,7 +23,7 @@ _ONE_EXPRESSION = re.compile(r"\{\{(?![-+])((?:(?!\{\{|\}\}).)*)\}\}", re.DOTALL
 _KEY = re.compile(r"(?<=[\w\]])\[['\"]([A-Za-z_]\w*)['\"]\]")
 _INDEX = re.compile(r"(?<=[\w\]])\[-?\d+\]")
 _LOOP = re.compile(r"\{%[-+]?\s*for\s+(\w+)\s+in\s+([^\W\d][\w.]*)\s*[-+]?%\}")
-_FILTER = re.compile(r"\|\s*([^\W\d]\w*)")
+_FILTER_OR_TEST = re.compile(r"(\||\bis\s+(?:not\s+)?)\s*([^\W\d]\w*)")
 
 
 def fill(written: Any, names: Mapping[str, Any]) -> Any:
@@ -87,20 +87,29 @@ def templates_in(written: Any) -> Iterator[tuple[tuple[str | int, ...], str]]:
 def template_fault(template: str) -> str | None:
     """Why it is not valid, or None."""
     error = syntax_error("{{ _ }}" + template)  # It is a template even if it names nothing.
-    return error[1] if error else next(_unknown_filters(template), None)
+    return error[1] if error else next(_unknown_filters_and_tests(template), None)
 
 
-def _unknown_filters(template: str) -> Iterator[str]:
-    """The engine looks a filter up only when it gets there, so each is tried here."""
+def is_method_of_text(name: str) -> bool:
+    return _fails_with(f"''.{name}()") != "UnknownMethod"
+
+
+def _unknown_filters_and_tests(template: str) -> Iterator[str]:
+    """The engine looks them up only when it gets there, so each is tried here."""
+    for code in CODE.findall(protected(template)):
+        for sign, name in _FILTER_OR_TEST.findall(STRING.sub("", code)):
+            if _fails_with(f"0 {sign} {name}") in ("UnknownFilter", "UnknownTest"):
+                yield f"there is no {'filter' if sign == '|' else 'test'} '{name}'"
+
+
+def _fails_with(expression: str) -> str | None:
     from minijinja import TemplateError
 
-    for code in CODE.findall(protected(template)):
-        for name in _FILTER.findall(STRING.sub("", code)):
-            try:
-                _environment().eval_expr(f"0 | {name}")
-            except TemplateError as error:
-                if error.kind == "UnknownFilter":
-                    yield f"there is no filter '{name}'"
+    try:
+        _environment().eval_expr(expression)
+    except TemplateError as error:
+        return error.kind
+    return None
 
 
 @lru_cache(maxsize=4096)

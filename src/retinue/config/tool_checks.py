@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from retinue.config.access import Scopes, held_scopes, needed_scopes
+from retinue.config.expressions import names_in
 from retinue.config.faults import nearest, shown
 from retinue.config.files import missing, read_text
 from retinue.config.report import Report
-from retinue.config.schema import LLM, Agent, TeamConfig
+from retinue.config.schema import LLM, Agent, FunctionTool, TeamConfig
 from retinue.config.schema.agent import DELEGATION_PREFIX, HANDOFF_PREFIX, PERSON_TOOL, name_of_tool
+from retinue.config.schema.base import is_expression
 from retinue.config.schema.discovery import SCRIPT_TOOL, SEARCH_TOOL
 from retinue.config.schema.files import WORKSPACE
 from retinue.config.schema.services import service_faults
+from retinue.config.symbols import keywords_of
 from retinue.errors import InputError
 
 _SECTIONS = ("tools", "tool_services", "mcp_servers", "openapi", "tool_sources", "documents")
@@ -37,12 +40,22 @@ def check_tools(team: TeamConfig, report: Report) -> None:
         for name, tool in getattr(team, section).items():
             if tool.fallback and tool.fallback not in needs:
                 _report_unknown(tool.fallback, needs, team, report.under(section, name, "fallback"))
+    for name, function in team.tools.items():
+        _check_approval(name, function, report.under("tools", name, "approval"))
     for position, agent in enumerate(team.agents):
         here = report.under("agents", position, "tools")
         if _check_functions(agent, team, here):
             _check_listed(agent, needs, team, here)
             _check_moves(agent, team, here)
             _check_forced_call(agent, team, report, position)
+
+
+def _check_approval(name: str, tool: FunctionTool, report: Report) -> None:
+    if not is_expression(tool.approval) or tool.parameters or (taken := keywords_of(tool.function)) is None:
+        return
+    for unknown in sorted(names_in(tool.approval) - {*taken, "tool", "user"}):
+        remedy = report.suggest(unknown, [*taken, "tool", "user"])
+        report.warn(f"'{name}' has no argument '{unknown}', so every call will wait for a person. {remedy}")
 
 
 def _check_folder(folder: Path, report: Report) -> None:

@@ -55,6 +55,18 @@ class Type:
     def fields(self) -> list[str]:
         return [name for schema, _ in self._alternatives() for name in schema.get("properties", ())]
 
+    def choices(self) -> list[Any] | None:
+        """All the values that it can have, or None if its schemas do not list them."""
+        found = []
+        for schema, _ in self._alternatives():
+            if (listed := _listed(schema)) is None:
+                return None
+            found += listed
+        return found or None
+
+    def is_only(self, kind: str) -> bool:
+        return all(_kinds(schema) == [kind] for schema, _ in self._alternatives())
+
     def in_words(self) -> str:
         kinds = (kind for schema, _ in self._alternatives() for kind in _kinds(schema) if kind != "null")
         return " or ".join(dict.fromkeys(_WORDS.get(kind, "a number") for kind in kinds)) or "null"
@@ -141,8 +153,14 @@ def _spread(schema: Any, root: Schema, depth: int) -> Iterator[Schema]:
             yield schema if isinstance(schema.get("properties", {}), Mapping) else {}
 
 
+def _listed(schema: Schema) -> list[Any] | None:
+    listed = [schema["const"]] if "const" in schema else schema.get("enum")
+    return listed if isinstance(listed, list) else [None] if schema.get("type") == "null" else None
+
+
 def _kinds(schema: Schema) -> list[str]:
-    kinds = schema.get("type") or (["object"] if "properties" in schema else [])
+    is_text = {type(value) for value in _listed(schema) or ()} == {str}
+    kinds = schema.get("type") or (["object"] if "properties" in schema else ["string"] * is_text)
     return list(map(str, kinds)) if isinstance(kinds, list) else [str(kinds)]
 
 

@@ -2,11 +2,19 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from retinue.config.access import held_scopes
-from retinue.config.expressions import ITEM, as_template, paths_in, template_fault, templates_in
+from retinue.config.expressions import (
+    ITEM,
+    as_template,
+    is_method_of_text,
+    paths_in,
+    template_fault,
+    templates_in,
+)
 from retinue.config.report import Report
 from retinue.config.schema import Agent, TeamConfig
 from retinue.config.schema.workflow import (
@@ -21,11 +29,14 @@ from retinue.config.schema.workflow import (
     walk,
 )
 from retinue.config.symbols import is_async, keywords_of
+from retinue.config.template_code import CODE, equalities_in
 from retinue.config.tool_checks import known_tools
 from retinue.config.value_types import ANY, TEXT, AnswerTypes, Missing, Type, list_of, mapping_of
 from retinue.errors import InputError
 
 _NAME = re.compile(r"[^\W\d]\w*")
+_PLAIN_STRING = re.compile(r"'[^'\\]*'|\"[^\"\\]*\"")
+_IN_SINGLE_BRACES = re.compile(r"(?<![{$])\{(([^\W\d]\w*)[\w.]*)\}")
 _RESERVED = {INPUT, CONTEXT, ERROR, "true", "false", "none", "True", "False", "None", "loop", "self", "not"}
 _ROUNDS_KEYS = ("turn_order", "max_turns", "policy", "stop_on", "stop_when")
 _NEEDED = {"if": "then", "for_each": "steps"}
@@ -49,6 +60,14 @@ class Known:
     def define(self, name: str, value: Type) -> None:
         self.types[name] = value
         self.unsure.pop(name, None)
+
+    def type_of(self, expression: str) -> Type:
+        """Only a plain path, such as `review.passed`, has a known type. Its faults are reported elsewhere."""
+        name, *fields = path = expression.split(".")
+        if name in self.types and all(map(_NAME.fullmatch, path)):
+            with suppress(Missing, InputError):
+                return self.types[name].at(fields)
+        return ANY
 
     def include(self, other: "Known", names: Iterable[str]) -> None:
         """These names may also have been given a value on another path."""
@@ -122,6 +141,7 @@ class _Checker:
         """Check what is particular to the step's kind. Returns the type of its value."""
         for key in ("input", "arguments", "ask", "output"):
             self._templates(getattr(step, key), known, report.under(key))
+            _check_single_braces(getattr(step, key), known, report.under(key))
         match step.kind:
             case "agent":
                 return self._answers.of(agent.name) if (agent := self._agent(step, report)) else ANY
@@ -168,17 +188,12 @@ class _Checker:
         return list_of(self._sequence(step.steps, inside, report.under("steps")))
 
     def _item_type(self, expression: str, known: Known, report: Report) -> Type:
-        name, *fields = path = expression.strip("{} \n").split(".")
-        if name not in known.types or not all(map(_NAME.fullmatch, path)):
-            return ANY
-        try:
-            value = known.types[name].at(fields)
-        except (Missing, InputError):
-            return ANY  # reported already
+        path = expression.strip("{} \n")
+        value = known.type_of(path)
         if item := value.item():
             return item
         report.fault(
-            f"`{'.'.join(path)}` is {value.in_words()}, not a list. Name a list, such as a field of an "
+            f"`{path}` is {value.in_words()}, not a list. Name a list, such as a field of an "
             "agent's `output_schema`."
         )
         return ANY
@@ -208,6 +223,14 @@ class _Checker:
         if step.until:
             after = known.copy(guarded=known.guarded | self._removed)
             self._expression(step.until, after, report.under("until"))
+            name = step.until.strip("{} \n")
+            answer = known.type_of(name)
+            if any(inner.name == name for inner in present(body)) and answer.is_only("object"):
+                report.fault(
+                    f"`{name}` is a mapping, which is always true. Name one of its fields, as in "
+                    f"`{name}.{next(iter(answer.fields()), 'passed')}`.",
+                    "until",
+                )
         elif "at_limit" in step.written:
             report.fault("Without `until`, the loop always takes `at_most` rounds. Remove this.", "at_limit")
         return value
@@ -264,6 +287,7 @@ class _Checker:
                 self._paths(template, known, report.under(*keys))
 
     def _paths(self, template: str, known: Known, report: Report, is_condition: bool = False) -> None:
+        _check_choices(template, known, report)
         for path in sorted(paths_in(template)):
             name, *fields = path.split(".")
             if name not in known.types:
@@ -276,7 +300,12 @@ class _Checker:
                     f"Write {{{{ {path.partition(f'.{ITEM}')[0]} if {name} }}}}, or do without it."
                 )
             if fields and re.search(rf"\.{fields[-1]}\s*\(", template):
-                fields = fields[:-1]  # a method, such as `strip()`
+                *fields, method = fields  # such as `strip()`
+                owner = ".".join([name, *fields])
+                if known.type_of(owner).is_only("string") and not is_method_of_text(method):
+                    report.fault(
+                        f"`{owner}` is text, which has no method '{method}'. Try a filter, as in `| upper`."
+                    )
             try:
                 known.types[name].at(fields)
             except Missing as missing:
@@ -312,6 +341,26 @@ def _check_keys(step: Step, report: Report) -> bool:
     if needed and needed not in step.written and not report.faults:
         report.fault(f"`{step.kind}` needs `{needed}`, with a list of steps.")
     return True
+
+
+def _check_choices(template: str, known: Known, report: Report) -> None:
+    """A comparison with a misspelt choice is silently false."""
+    for sides in equalities_in(template):
+        for path, written in (sides, sides[::-1]):
+            if path in paths_in(template) and _PLAIN_STRING.fullmatch(written):
+                choices = [each for each in known.type_of(path).choices() or () if isinstance(each, str)]
+                if choices and written[1:-1] not in choices:
+                    report.fault(f"`{path}` is never {written}. {report.suggest(written[1:-1], choices)}")
+
+
+def _check_single_braces(written: Any, known: Known, report: Report) -> None:
+    if isinstance(written, dict | list):
+        for key, entry in written.items() if isinstance(written, dict) else enumerate(written):
+            _check_single_braces(entry, known, report.under(key))
+    elif isinstance(written, str):
+        for path, name in _IN_SINGLE_BRACES.findall(CODE.sub("", written)):
+            if name in known.types:
+                report.warn(f"{{{path}}} is plain text. To insert its value, write {{{{ {path} }}}}.")
 
 
 def _check_name(name: str, report: Report) -> None:

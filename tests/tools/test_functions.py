@@ -13,9 +13,11 @@ import json
 import sqlite3
 import threading
 import time
+import typing
 import uuid
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -390,3 +392,41 @@ JSON = st.recursive(
 @given(st.lists(JSON))
 def test_json_passes_unchanged(value):
     assert json.loads(as_content(results.ResultReader().read_now(value))) == value
+
+
+def by_position(function):
+    @functools.wraps(function)
+    def wrapper(*args):
+        return function(*args)
+
+    return wrapper
+
+
+@pytest.mark.parametrize(
+    "decorate", [by_position, functools.singledispatch, lambda f: logged(by_position(f))]
+)
+async def test_a_decorator_may_need_its_arguments_by_position(decorate):
+    assert await used(decorate(find), {"order": 7}) == '[7,"none"]'
+
+
+async def test_the_standard_librarys_unpack_describes_keywords():
+    class Filters(typing.TypedDict):
+        since: dt.date
+
+    def orders(**filters: typing.Unpack[Filters]):
+        return filters["since"].year
+
+    assert await used(orders, {"since": "2026-01-02"}) == "2026"
+
+
+def test_a_model_with_no_docstring_is_not_described_by_pydantics():
+    class Ticket(BaseModel):
+        title: str
+
+    assert tool_of(Ticket).description == ""
+
+
+@pytest.mark.parametrize("read", [ElementTree.fromstring, lambda text: ElementTree.parse(io.StringIO(text))])
+async def test_xml_arrives_with_its_text_and_children(read):
+    document = "<order id='7'>paid<item>tea</item></order>"
+    assert json.loads(await used(lambda: read(document))) == document.replace("'", '"')

@@ -7,6 +7,8 @@ from functools import cached_property, partial
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
+from pydantic import BaseModel
+
 from retinue.tools.base import Context
 
 if sys.version_info >= (3, 14):
@@ -31,6 +33,18 @@ class CallableInfo:
         """Those that are left to the caller."""
         given = _signature(self._layers[0]).parameters
         return [parameter for name, parameter in given.items() if name not in self.bound]
+
+    @property
+    def is_called_by_position(self) -> bool:
+        """Whether a decorator needs the arguments so, as `singledispatch` and a `wrapper(*args)` do."""
+        wrappers = (
+            each for each in self._layers if inspect.isfunction(each) and hasattr(each, "__wrapped__")
+        )
+        variadic = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+        return any(
+            hasattr(each, "dispatch") or each.__code__.co_flags & variadic == inspect.CO_VARARGS
+            for each in wrappers
+        )
 
     @property
     def docstring(self) -> str:
@@ -98,7 +112,9 @@ def is_context(hint: Any) -> bool:
     return isinstance(origin or hint, type) and issubclass(origin or hint, Context)
 
 
-_STOCK_DOCSTRINGS = {inspect.getdoc(stock) for stock in (partial, object.__init__, type.__call__)}
+_STOCK_DOCSTRINGS = {
+    inspect.getdoc(stock) for stock in (partial, object.__init__, type.__call__, BaseModel.__init__)
+}
 
 
 def _layers(function: Any) -> list[Any]:

@@ -211,6 +211,10 @@ def _opened(value: Any) -> Any:
         return dict(_attributes(value, kind.__mapper__.column_attrs.keys()))
     if fields := getattr(getattr(kind, "_meta", None), "concrete_fields", None):  # Django
         return dict(_attributes(value, (field.attname for field in fields)))
+    if hasattr(kind, "itertext") or hasattr(kind, "getroot"):  # XML, whose `items` are only its attributes
+        from xml.etree.ElementTree import tostring
+
+        return tostring(value.getroot() if hasattr(kind, "getroot") else value, encoding="unicode")
     for name in _CONVERTERS:
         if callable(getattr(kind, name, None)):
             with suppress(AttributeError):  # It only passes the call on, as a quantity does to its number.

@@ -1,6 +1,7 @@
 """A callable's parameters: as a JSON Schema for the model, and back from the model's JSON to a call."""
 
 import json
+import typing
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -54,7 +55,8 @@ class Signature:
             self._adapter, schema = self._describe(list(self._describable(visible)), docstring.notes)
         self._keys = set(schema["properties"])
         self._is_open = not self._is_model and schema.get("additionalProperties") is not False
-        self._takes_keywords_alone = not self._is_open and all(
+        self._is_by_position = self._info.is_called_by_position and own_schema is None
+        self._takes_keywords_alone = not (self._is_open or self._is_by_position) and all(
             p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) and p.name != VARIABLES
             for p in self._parameters
         )
@@ -75,7 +77,8 @@ class Signature:
             elif parameter.name == VARIABLES:
                 values[parameter.name] = context.variables
         rest = next((values.pop(p.name, ()) for p in self._parameters if p.kind is p.VAR_POSITIONAL), ())
-        last_by_position = Parameter.POSITIONAL_OR_KEYWORD if rest else Parameter.POSITIONAL_ONLY
+        by_position = rest or self._is_by_position
+        last_by_position = Parameter.POSITIONAL_OR_KEYWORD if by_position else Parameter.POSITIONAL_ONLY
         first = [values.pop(p.name, p.default) for p in self._parameters if p.kind <= last_by_position]
         return partial(self._function, *first, *rest, **values, **more)
 
@@ -127,7 +130,7 @@ class Signature:
                         default=_LEFT_OUT,
                         annotation=GenericAlias(list, hint),
                     )
-            elif parameter.kind is parameter.VAR_KEYWORD and get_origin(hint) is Unpack:
+            elif parameter.kind is parameter.VAR_KEYWORD and get_origin(hint) in (Unpack, typing.Unpack):
                 yield from _keys_of(get_args(hint)[0])
             else:
                 yield parameter.replace(annotation=hint)

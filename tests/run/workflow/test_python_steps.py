@@ -280,10 +280,10 @@ def login() -> Login:
 
 
 async def forgets_to_await(flow):
-    return flow.agent("a", "x")
+    (step := flow.agent("a", "x")).close()  # Or Python would warn of it in a later test.
+    return step
 
 
-@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 @pytest.mark.parametrize(
     ("main", "message"),
     [

@@ -228,3 +228,14 @@ async def test_any_tool_can_be_sequential():
         "Go."
     )
     assert log == ["+a", "+b", "-a", "-b", "+C", "-C", "+D", "-D", "+e", "-e"]
+
+
+async def test_a_glob_may_have_alternatives():
+    Path("project/src/app.js").write_text("a = 3\n")
+    assert await results(call("list_files", glob="{src,lib}/*.{js,py}")) == ["src/app.js\nsrc/main.py"]
+
+
+async def test_a_match_far_into_a_line_is_shown():
+    MAIN.write_text("x" * 5000 + "needle" + "y" * 5000)
+    (found,) = await results(call("search_files", pattern="needle"))
+    assert found.startswith("src/main.py:1: …x") and "xneedley" in found and found.endswith("y…")

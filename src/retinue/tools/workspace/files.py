@@ -17,6 +17,7 @@ from retinue.tools.workspace.folder import Folder
 PATHS_SHOWN = 300
 MATCHES_SHOWN = 100
 MATCH_CHARACTERS = 200
+MAX_GLOBS = 1000
 PAGE_CHARACTERS = 20_000
 SEARCH_SECONDS = 30
 MAX_LINES_COMPARED = 5000
@@ -61,7 +62,7 @@ def search_files(folder: Folder, pattern: str, path: str = ".", glob: str = "") 
         if text and is_found(text):
             found = ((number, line) for number, line in enumerate(text.split("\n"), 1) if is_found(line))
             for number, line in islice(found, MATCHES_SHOWN + 1):
-                matches.append(f"{each}:{number}: {line.strip()[:MATCH_CHARACTERS]}")
+                matches.append(f"{each}:{number}: {_excerpt(line.strip(), is_found)}")
     notes = [f"[Not searched: {unread} files that are too large, not text or out of bounds.]"] * bool(unread)
     if len(matches) > MATCHES_SHOWN or time.monotonic() > deadline:
         notes.append("[The search stopped here. Narrow the pattern, path or glob.]")
@@ -109,8 +110,25 @@ def _paths(folder: Folder, path: str, glob: str) -> Iterator[str]:
     paths = folder.walk(start)
     if not glob:
         return paths
-    wanted = GitIgnoreSpec.from_lines([glob.removeprefix("./")]).match_file
+    wanted = GitIgnoreSpec.from_lines(islice(_alternatives(glob.removeprefix("./")), MAX_GLOBS)).match_file
     return (each for each in paths if wanted(each) or wanted(str(PurePosixPath(each).relative_to(start))))
+
+
+def _alternatives(glob: str) -> Iterator[str]:
+    """`*.{js,ts}` as `*.js` and `*.ts`."""
+    if not (braces := re.search(r"\{([^{},]*,[^{}]*)\}", glob)):
+        yield glob
+        return
+    for choice in braces[1].split(","):
+        yield from _alternatives(glob[: braces.start()] + choice + glob[braces.end() :])
+
+
+def _excerpt(line: str, is_found: Callable[[str], bool]) -> str:
+    """The part of a long line that matches, with a mark where it is cut."""
+    starts = range(0, len(line) - MATCH_CHARACTERS // 2, MATCH_CHARACTERS // 2)
+    start = next((at for at in starts if is_found(line[at : at + MATCH_CHARACTERS])), 0)
+    end = start + MATCH_CHARACTERS
+    return "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:

@@ -150,3 +150,12 @@ async def test_with_a_broker_workers_do_the_work(team, model_server, nats_server
     assert model_server.requests == []
     async with working(loaded):
         assert await outputs == [["A", "B"], ["C"]]
+
+
+def test_a_row_with_a_stray_cell_keeps_its_id_and_a_partial_cost_says_so(team, model_server):
+    unpriced = {"name": "b", "llm": model_server.llm | {"model": "other", "price": None}}
+    team(agents=[{"name": "a"}, unpriced], workflow=[{"agent": "a"}, {"agent": "b"}])
+    Path("in.csv").write_text("ID,input\n2,tea\n1,milk,sugar\n")
+    done = retinue("batch", "team.yaml", "in.csv", "--out", "out.jsonl")
+    assert [(row["id"], row["status"]) for row in results()] == [("2", "completed"), ("1", "failed")]
+    assert "without the calls of unknown price in 1 of the rows" in done.stdout

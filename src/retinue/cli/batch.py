@@ -117,7 +117,7 @@ def _in_words(totals: Totals, out: Path) -> str:
     reused = f" ({totals.reused:,} from the journal)" if totals.reused else ""
     cost = "cost not known" if totals.cost is None else f"cost ${totals.cost:,.4f}"
     if totals.cost is not None and totals.unpriced_runs:
-        cost += f", without {totals.unpriced_runs:,} runs whose price is not known"
+        cost += f", without the calls of unknown price in {totals.unpriced_runs:,} of the rows"
     tokens = f"{totals.input_tokens:,} tokens in, {totals.output_tokens:,} out"
     return f"{shown(out)}: {statuses}{reused}.\n{tokens}, {cost}."
 

@@ -1,6 +1,7 @@
 """Shows a run in the terminal, live or from the journal."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from retinue.cli.terminal import one_line, results, say, say_warning, write
@@ -34,10 +35,10 @@ def output_in_words(output: Any) -> str:
 class Progress:
     """A run's listener. Only a terminal gets the answer as it is written; a pipe gets just the final one."""
 
-    def __init__(self, *, as_json: bool) -> None:
+    def __init__(self, *, as_json: bool, earlier: Iterable[ev.Event] = ()) -> None:
         self.streams_text = results().isatty() and not as_json
         self._speakers: set[str] = set()
-        self._titles = StepTitles()
+        self._titles = StepTitles(earlier)
         self._streamed = ""
         self._line_is_open = False
 

@@ -7,7 +7,7 @@ import mimetypes
 import os
 import shlex
 import sys
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import aclosing, suppress
 from functools import partial
 from pathlib import Path
@@ -119,19 +119,24 @@ def resume(
         async with aclosing(options.store_at(database)) as store:
             loaded = options.warned(await stored_team(store, run_id, overlays or (), settings or ()))
             service, place = RunService(store, Runner(loaded, store)), _database_flag(database)
-            started = (await store.events(run_id))[0]
+            started, *earlier = await store.events(run_id)
             with suppress(OSError):  # the folder may be gone, or on another machine
                 os.chdir((isinstance(started, RunStarted) and started.folder) or ".")
-            return await _attend(service, partial(service.resume, run_id), as_json, place, run_id)
+            return await _attend(service, partial(service.resume, run_id), as_json, place, run_id, earlier)
 
     exit_after(work())
 
 
 async def _attend(
-    service: RunService, work: Callable[..., Awaitable[Result]], as_json: bool, place: str, run_id: str = ""
+    service: RunService,
+    work: Callable[..., Awaitable[Result]],
+    as_json: bool,
+    place: str,
+    run_id: str = "",
+    earlier: Iterable[Event] = (),
 ) -> int:
     """Show a run as it works, asking at the terminal when it needs a person. Returns the exit status."""
-    progress, seen = Progress(as_json=as_json), 0
+    progress, seen = Progress(as_json=as_json, earlier=earlier), 0
     can_ask = os.isatty(0) and os.isatty(2) and not as_json
 
     def show(event: Event) -> None:

@@ -45,7 +45,7 @@ class Totals:
         usage = result.usage
         self.input_tokens += usage.input_tokens
         self.output_tokens += usage.output_tokens
-        self.unpriced_runs += usage.cost is None and usage.steps > 0
+        self.unpriced_runs += usage.unpriced > 0
         if usage.cost is not None:
             self.cost = (self.cost or 0) + usage.cost
 

@@ -155,13 +155,17 @@ def cases_or_faults(path: Path) -> Iterator[Case | BadCase]:
     """Like `stream_cases`, but it raises only for a fault of the whole file."""
     for number, row in enumerate(rows_or_faults(path, REQUEST_KEYS), 1):
         if isinstance(row, BadRow):
-            yield BadCase(str(number), str(row))
+            yield BadCase(_name(number, row.values), str(row))
             continue
         try:
             yield _case(number, *row)
         except InputError as error:
-            name = next((value for key, value in row.values.items() if column_name(key) == "id"), None)
-            yield BadCase(as_text(name).strip() or str(number), f"{row.place}: {error}")
+            yield BadCase(_name(number, row.values), f"{row.place}: {error}")
+
+
+def _name(number: int, row: dict[str, Any]) -> str:
+    name = next((value for key, value in row.items() if column_name(key) == "id"), None)
+    return as_text(name).strip() or str(number)
 
 
 def _case(number: int, place: str, row: dict[str, Any]) -> Case:

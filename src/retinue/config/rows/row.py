@@ -20,6 +20,11 @@ class Row(NamedTuple):
 class BadRow(InputError):
     """A fault of one row, after which the file can still be read. Readers yield it, and do not raise it."""
 
+    def __init__(self, message: str, values: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.values = values or {}
+        """What could be read of it, by heading."""
+
 
 def column_name(heading: str) -> str:
     """A heading in lower case, with `_` for its spaces and line breaks."""

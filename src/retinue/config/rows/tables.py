@@ -81,14 +81,16 @@ class _Header:
             raise InputError(f"{self.place}: Two columns are called '{name}'. Rename one.")
 
     def row(self, place: str, cells: list[str], stray_remedy: str) -> Row | BadRow:
+        values = {name: cells[at] if at < len(cells) else "" for at, name in self.headings.items()}
         # Columns left of the first heading are a margin, or the row numbers that pandas writes.
         for position in range(next(iter(self.headings)), len(cells)):
             if cells[position] and position not in self.headings:
                 return BadRow(
                     f"{place}: This row has more cells than the header has headings: "
-                    f"{cells[position][:40]!r}, in column {position + 1}, is under none. {stray_remedy}"
+                    f"{cells[position][:40]!r}, in column {position + 1}, is under none. {stray_remedy}",
+                    dict(islice(values.items(), 1)),  # A stray separator may have shifted any later cell.
                 )
-        return Row(place, {name: cells[at] if at < len(cells) else "" for at, name in self.headings.items()})
+        return Row(place, values)
 
 
 def _no_header(file: str, keys: Sequence[str], first_rows: Iterable[str]) -> InputError:

@@ -125,7 +125,7 @@ class Team:
     async def result(self, run_id: str, *, output: OutputType[Output] = None) -> Result[Output]:
         """Wait until a run stops, and return it with whatever status it has."""
         self._runner.team.ask_for_type(run_id, output)
-        return await self._service.result(run_id)
+        return await self._service.result(run_id, typed=True)
 
     async def resume(
         self, run_id: str, *, deps: Any = None, output: OutputType[Output] = None

@@ -207,3 +207,16 @@ async def test_a_workflow_streams_only_its_output(connect, model_server):
     model_server.script("A draft.", "The final text.")
     _, client = await connect(workflow=[{"agent": "clerk"}, {"agent": "clerk"}])
     assert text_of(await streamed(client)) == "The final text."
+
+
+async def test_an_answer_of_a_python_type_is_sent_as_its_json(connect, model_server):
+    Path("shapes.py").write_text(
+        "from pydantic import BaseModel, Field\nclass Count(BaseModel):\n    n: int = Field(alias='how-many')"
+    )
+    model_server.otherwise = answer = '{"how-many": 3}'
+    _, client = await connect(agent={"output_schema": "shapes.py:Count"})
+
+    reply = await client.chat.completions.create(model="shop", messages=HELLO)
+    pieces = [chunk.choices[0].delta.content or "" for chunk in await streamed(client)]
+
+    assert reply.choices[0].message.content == "".join(pieces) == answer

@@ -272,26 +272,27 @@ class RunService:
 
     # Reading
 
-    async def read(self, run_id: str) -> Result:
-        """The run as it stands now."""
+    async def read(self, run_id: str, *, typed: bool = False) -> Result:
+        """The run as it stands now. Its output is text or JSON, or if `typed` of the user's type."""
         summary, state = await self.summary(run_id), await read_state(self.store, run_id)
         result = result_of(state)
         if state.stopped is None:  # The events cannot tell that a run waits its turn, or has lost its owner.
             result.status = summary.status if summary.status in ("queued", "interrupted") else "running"
-        if self.runner and self.runner.config.name == summary.team:
+        if typed and self.runner and self.runner.config.name == summary.team:
             result.output = Answers(self.runner.team, state).output()
         result.pending = await pending_calls(self.store, state)
         return result
 
-    async def result(self, run_id: str) -> Result:
-        """Wait until the run stops, with any status."""
+    async def result(self, run_id: str, *, typed: bool = False) -> Result:
+        """Wait until the run stops, with any status, and give it as `read` does."""
         while True:
             if job := self.local.jobs.get(run_id):
                 await job.ended.wait()
                 if job.result:
-                    return job.result
+                    stopped = job.run.state.stopped
+                    return job.result if typed else replace(job.result, output=stopped and stopped.output)
             elif (await self.store.summary(run_id)).status not in UNDER_WAY:
-                return await self.read(run_id)
+                return await self.read(run_id, typed=typed)
             elif self._hears_workers:
                 async with self._workers(self.runner) as workers:
                     await workers.wait(run_id)

@@ -173,3 +173,17 @@ async def test_the_judge_is_set_against_feedback_without_being_told_it(lab):
     await team.feedback(findings.trials[2].run_id, good=True)
     [found] = (await lab.run(**keys)).agreement
     assert (found.answers, found.too_strict) == (5, 1)
+
+
+async def test_a_recorded_case_repeats_no_effect_outside_its_experiment(shop):
+    await Team.load("team.yaml").run("17")
+    await export(shop)
+    keys = {"variants": {"only": {"tools": {"refund": {"approval": True}}}}, "score": [{"regex": "."}]}
+    [waiting] = (await shop.run(**keys)).trials
+    assert retinue("approve", waiting.run_id).returncode == 0
+
+    assert "run its experiment again" in retinue("resume", waiting.run_id).stderr
+    assert "--live-tools" in retinue("batch", ".", "cases.jsonl", "--out", "out.csv").stderr
+    [trial] = (await shop.run(**keys)).trials
+
+    assert (trial.run_id, trial.status, Path("paid").read_text()) == (waiting.run_id, "completed", "17\n")

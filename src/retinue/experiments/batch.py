@@ -112,6 +112,9 @@ class Batch:
             return {"status": "failed", "error": case.error}
         if case.is_conversation:
             return {"status": "failed", "error": f"{case.place}: A batch takes one `input` for each row."}
+        if case.recorded and case.recorded.calls is not None:
+            remedy = "Try it in an experiment, or export it with `retinue cases --live-tools`."
+            return {"status": "failed", "error": f"{case.place}: A batch would repeat its effects. {remedy}"}
         (turn,) = case.turns
         content = digest(turn.input, turn.history, turn.context, case.variables)
         job = Job(

@@ -11,11 +11,12 @@ from retinue.errors import RetinueError
 from retinue.experiments.schema import Budget
 from retinue.journal.store import RunHeld, RunSummary, Store, UnknownRun
 from retinue.models.base import Message
+from retinue.run.capabilities.memory import PARTITION_LABEL
 from retinue.run.core.executor import Executor
 from retinue.run.core.result import Result, result_of
 from retinue.run.core.run import Run
 from retinue.run.core.sessions import read_state
-from retinue.run.runner import Runner
+from retinue.run.runner import RECORDED_LABEL, Runner
 from retinue.run.service import RunService
 
 T = TypeVar("T")
@@ -77,6 +78,7 @@ class Job:
     user: str | None = None
     deps: Any = None
     executor: Executor | None = None
+    """Answers its tool calls from a recording."""
     is_local: bool = False
     """Whether it must run in this process, even if the team has workers."""
     is_real_work: bool = False
@@ -142,7 +144,9 @@ class JournaledRuns:
 
     async def _start(self, job: Job, run_id: str) -> Result:
         await self._open(job)
-        labels = job.labels | {"memory": job.session or run_id}
+        labels = job.labels | {PARTITION_LABEL: job.session or run_id}
+        if job.executor:
+            labels[RECORDED_LABEL] = "yes"
         run = await job.runner.begin(
             job.input,
             context=job.context,
@@ -155,6 +159,7 @@ class JournaledRuns:
         )
         if self._is_for_workers(job):
             return await self.service.result(await self.service.submit(job.runner, run))
+        run.executor = job.executor or run.executor
         return await self._drive(job, run)
 
     async def _resume(self, job: Job, run_id: str) -> Result:
@@ -163,10 +168,9 @@ class JournaledRuns:
                 await self.service.restart(run_id, job.runner)
             return await self.service.result(run_id)
         await self._open(job)
-        return await self._drive(job, await job.runner.reopen(run_id, deps=job.deps))
+        return await self._drive(job, await job.runner.reopen(run_id, deps=job.deps, executor=job.executor))
 
     async def _drive(self, job: Job, run: Run) -> Result:
-        run.executor = job.executor or run.executor
         try:
             if (result := await self.service.drive(job.runner, run)).status == "cancelled":
                 return result

@@ -18,6 +18,7 @@ from retinue.run.capabilities import capabilities_for
 from retinue.run.capabilities.user_limits import UserLimits
 from retinue.run.core.admission import admit_history, admit_input, as_context, as_name
 from retinue.run.core.capability import Capability
+from retinue.run.core.executor import Executor
 from retinue.run.core.halt import Failure, Halt, Waiting
 from retinue.run.core.hooks import call_user_code
 from retinue.run.core.limits import limit_reached
@@ -32,6 +33,8 @@ from retinue.run.flows.typed import in_asked_type
 from retinue.run.stored import changed_code, check_folder, store_team
 from retinue.tools.base import Content, Context
 
+RECORDED_LABEL = "recorded"
+"""The label of a trial whose tool calls are answered from a recording."""
 DEPS_MISSING = "This run began with `deps`, and goes on without them. Pass them to `resume`, or set `deps:`."
 
 
@@ -122,15 +125,21 @@ class Runner:
         return run
 
     async def reopen(
-        self, run_id: str, *, deps: Any = None, output: Any = None, listener: Listener | None = None
+        self,
+        run_id: str,
+        *,
+        deps: Any = None,
+        output: Any = None,
+        listener: Listener | None = None,
+        executor: Executor | None = None,
     ) -> Run:
         """Take over a stored run. Driving one that has already finished only returns its result."""
         self.team.ask_for_type(run_id, output)
         lease = await self.store.claim(run_id)
         try:
             run = Run(self.team, self.store, lease, await read_state(self.store, run_id), deps)
-            self.check_can_resume(run.state)
-            run.listener = listener
+            self.check_can_resume(run.state, has_recording=executor is not None)
+            run.listener, run.executor = listener, executor or run.executor
             if not run.state.is_finished:
                 run.record(RunResumed(definition=(await self.stored_keys())[0]))
                 await self.note_differences(run)
@@ -140,12 +149,17 @@ class Runner:
             raise
         return run
 
-    def check_can_resume(self, state: RunState, *, here: bool = True) -> None:
+    def check_can_resume(self, state: RunState, *, here: bool = True, has_recording: bool = False) -> None:
         started = state.started
         check_is_team_run(started.run_id, started.kind, "resumed")
         if started.team != self.config.name:
             raise InputError(
                 f"Run {started.run_id} belongs to the team '{started.team}', not to '{self.config.name}'."
+            )
+        if RECORDED_LABEL in started.labels and not (has_recording or state.is_finished):
+            raise InputError(
+                f"Run {started.run_id} is a trial with recorded calls, and here its tools would really run. "
+                "Decide with `retinue approve` or `deny`, and run its experiment again."
             )
         if here and not state.is_finished:
             check_folder(started, self.config)

@@ -131,3 +131,21 @@ async def test_the_token_service_keeps_its_port_and_learns_of_new_callers(serve)
     api.token = (await ask("POST", f"http://localhost:{port}/token", data=form)).value["access_token"]
 
     assert (await api.get("/v1/models")).status == 200
+
+
+async def test_a_broken_edit_reaches_no_workflow_and_no_condition_for_approval(serve):
+    Path("flows.py").write_text(
+        "async def main(flow):\n    return await flow.tool('pay', {'amount': 1})\n"
+        "def is_large(amount):\n    return amount > 100\n"
+    )
+    tools = {
+        "look_up": "tools.py:look_up",
+        "pay": {"function": "tools.py:pay", "approval": "flows.py:is_large"},
+    }
+    api = await serve(workflow="flows.py:main", tools=tools)
+
+    replace("flows.py", "async def", "async deaf")
+    replace("tools.py", "from pathlib", "from nowhere")
+    await until(lambda: rejected(api))
+
+    assert (await api.run())["output"] == "paid"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from retinue.auth.grants import is_loopback
 from retinue.auth.verifier import Verifier
@@ -14,6 +14,7 @@ from retinue.config.code import resolve
 from retinue.config.folders import INSTRUCTIONS
 from retinue.config.load import TEAM_FILES, LoadedTeam, load_team
 from retinue.config.schema import TeamConfig
+from retinue.config.schema.base import is_expression
 from retinue.errors import InputError, RetinueError
 from retinue.journal.open import open_store
 from retinue.run.expiry import restart_expired_runs
@@ -172,8 +173,20 @@ def _pin_code(config: TeamConfig) -> None:
     """A run looks these up at each use, and would so meet edits that were made after it began."""
     session = config.session
     session.policy, session.stop_when = resolve(session.policy), resolve(session.stop_when)
+    config.workflow = resolve(config.workflow)
     for agent in config.agents:
-        agent.prompt_function = resolve(agent.prompt_function)
+        agent.prompt_function, agent.output_schema = (
+            resolve(agent.prompt_function),
+            resolve(agent.output_schema),
+        )
+    for tool in config.tools.values():
+        tool.function = resolve(tool.function)
+    named = config.tools, config.tool_services, config.named_sources, config.remote_agents
+    permissions = (config.workspace.write, config.workspace.commands) if config.workspace else ()
+    sections: list[Any] = [*(section for each in named for section in each.values()), *permissions]
+    for section in sections:
+        if section and not is_expression(section.approval):
+            section.approval = resolve(section.approval)
 
 
 def _files_of(loaded: LoadedTeam) -> set[Path]:

@@ -11,6 +11,7 @@ from retinue.experiments.batch import Batch
 from retinue.experiments.journaled import Allowance
 from retinue.experiments.schema import Budget
 from retinue.run.runner import Runner
+from retinue.testing import call
 from tests.support import retinue, write_team
 from tests.support.cluster import working
 from tests.support.workflows import Echo
@@ -159,3 +160,19 @@ def test_a_row_with_a_stray_cell_keeps_its_id_and_a_partial_cost_says_so(team, m
     done = retinue("batch", "team.yaml", "in.csv", "--out", "out.jsonl")
     assert [(row["id"], row["status"]) for row in results()] == [("2", "completed"), ("1", "failed")]
     assert "without the calls of unknown price in 1 of the rows" in done.stdout
+
+
+def test_a_row_whose_wait_has_expired_goes_on(team, model_server):
+    team(agents=[{"name": "a", "ask_person": True}], limits={"waiting_seconds": 0.01})
+    model_server.script(call("ask_person", question="Which?"))
+    inputs("x")
+    assert (batch().returncode, batch().returncode) == (3, 0)
+    assert "DID NOT ANSWER IN TIME" in results()[0]["output"]
+
+
+def test_what_rows_write_in_the_workspace_is_no_change_of_the_team(team, model_server):
+    Path("notes").mkdir()
+    team(agents=[{"name": "a", "tools": ["workspace"]}], workspace={"path": "notes", "write": True})
+    model_server.script(call("write_file", path="x.txt", text="x"))
+    inputs("x")
+    assert (batch().returncode, batch().returncode, len(model_server.requests)) == (0, 0, 2)

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from retinue.config.access import needed_scopes, reach, routes
 from retinue.config.load import LoadedTeam
 from retinue.config.schema import LLM, Agent, TeamConfig
+from retinue.config.schema.files import Commands, Permission, Workspace
 from retinue.config.schema.services import ToolService
 from retinue.run.flows.rounds import is_discussion
 
@@ -89,6 +90,10 @@ def facts(value: Any, secrets: frozenset[str] = frozenset()) -> Any:
     match value:
         case LLM() if value.model and not (value.base_url or value.preset):
             return facts(_said(value) | {"base_url": os.environ.get("OPENAI_BASE_URL")}, secrets)
+        case Workspace(write=Permission()):  # Runs change its files, which makes it no other team.
+            return facts(_said(value) | {"path": str(value.path)}, secrets)
+        case Commands():  # A toolchain is too large to read.
+            return facts(_said(value) | {"read": list(map(str, value.read))}, secrets)
         case BaseModel():
             return facts(_said(value), secrets)
         case dict():

@@ -1,6 +1,7 @@
 """Many runs under one budget. Each is known by a key, so that asking again finds it in the journal."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -126,9 +127,7 @@ class JournaledRuns:
         if last.status == "failed" and job.retries_failure:
             if not (result.steps or any(message["role"] == "tool" for message in result.messages)):
                 return None
-        elif last.status in ("completed", "cancelled", "failed") or (
-            last.status == "waiting" and result.pending
-        ):
+        elif last.status in ("completed", "cancelled", "failed") or _needs_a_person(result):
             return result, False
         await self.admit()
         result = await self._resume(job, last.run_id)
@@ -238,6 +237,11 @@ def is_settled(run: RunSummary, retries_failure: bool) -> bool:
 
 def _run_id(key: str, attempt: int) -> str:
     return key if attempt == 1 else f"{key}-{attempt}"
+
+
+def _needs_a_person(result: Result) -> bool:
+    is_due = not result.pending or any(asked.has_expired(time.time()) for asked in result.pending)
+    return result.status == "waiting" and not is_due
 
 
 def _can_go_on(result: Result) -> bool:

@@ -9,19 +9,13 @@ from retinue import InputError, Team
 from retinue.journal.open import open_journal
 from retinue.run.archive import prune
 from retinue.testing import call
-from tests.support import free_port, retinue
+from tests.support import free_port, in_journal_files, retinue
 from tests.support.services import ask
 from tests.support.serving import Held, echo, serve, shop
 
 __all__ = ["serve"]
 
 MEMORY = {"session": {"enable_memory": True}}
-
-
-def in_files(text):
-    files = [file for file in Path(".retinue").rglob("runs.db*") if file.is_file()]
-    assert files
-    return any(text.encode() in file.read_bytes() for file in files)
 
 
 async def test_a_users_text_leaves_the_file_and_its_log_and_others_stay(model_server):
@@ -41,10 +35,10 @@ async def test_a_users_text_leaves_the_file_and_its_log_and_others_stay(model_se
     await team.run("wombat", user="bob", session="s")
     await team.feedback(run.run_id, good=False, note="No quokka.")
     await team.result(await team._service.fork(run.run_id, 3))
-    assert in_files("quokka")
+    assert in_journal_files("quokka")
 
     assert await team.forget(user="ada") == 3
-    assert not in_files("quokka") and in_files("wombat")
+    assert not in_journal_files("quokka") and in_journal_files("wombat")
     await team.run("Again", user="bob", session="s")
     assert "wombat" in json.dumps(model_server.requests[-1])
 
@@ -63,7 +57,7 @@ async def test_a_session_goes_with_its_forks_and_only_for_one_user(model_server)
     with pytest.raises(InputError, match="Name the user or the session"):
         await team.forget(user="")
     assert await team.forget(user="ada", session="s") == 3
-    assert [in_files(word) for word in ("quokka", "wombat", "numbat")] == [False, True, True]
+    assert [in_journal_files(word) for word in ("quokka", "wombat", "numbat")] == [False, True, True]
     assert "quokka" not in (await team.run("Hi", user="ada", session="s")).output
 
 
@@ -85,7 +79,7 @@ async def test_copies_in_experiments_go_and_the_scores_stay(model_server):
 
     done = await asyncio.to_thread(retinue, "database", "forget", "--session", "quokka")
 
-    assert "Erased 2 runs" in done.stderr and not in_files("quokka")
+    assert "Erased 2 runs" in done.stderr and not in_journal_files("quokka")
     async with aclosing(open_journal(None)) as store:
         [(_, findings)] = await store.scan("experiment_findings")
     assert [case["input"] for case in findings["cases"]] == ["(erased)", "wombat"]
@@ -110,5 +104,5 @@ async def test_a_caller_erases_its_own_user_even_mid_run(database, request, serv
     held.release()
     assert (await north.get(f"/v1/runs/{run['run_id']}")).status == 404
     assert await south.status(theirs) == "completed"
-    assert database == "postgres" or not in_files("quokka")
+    assert database == "postgres" or not in_journal_files("quokka")
     assert (await ask("DELETE", f"{api.url}/v1/sessions/s?user=a/b", south.token)).value == {"runs": 1}

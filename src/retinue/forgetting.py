@@ -6,7 +6,7 @@ from dataclasses import replace
 from retinue.auth.logins import erase_credentials
 from retinue.dialogue.persistence import KIND as DIALOGUE_KIND
 from retinue.errors import InputError
-from retinue.experiments.erasing import erase_from_reports, trials_made_from
+from retinue.experiments.erasing import erase_from_reports, erase_proposals, trials_made_from
 from retinue.journal.events import TurnBegan
 from retinue.journal.store import RunFilter, RunSummary, Store
 from retinue.memory.erasing import erase_memory
@@ -37,7 +37,8 @@ async def forget(service: RunService, *, user: str | None, session: str | None, 
     for run in runs.values():
         await service.abandon(run)
     runs |= await _dialogues_opened_by(store, runs)
-    await erase_from_reports(store, runs.keys())
+    await erase_from_reports(store, runs)
+    await erase_proposals(store, runs)
     await erase_memory(store, runs, **whose)
     if user and session is None:
         await erase_credentials(store, user, within.get("caller"), any_caller="caller" not in within)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from retinue import Team
 from retinue.config.schema import Database
 from retinue.errors import InputError
 from retinue.experiments.cases import read_cases
@@ -14,6 +15,7 @@ from retinue.experiments.conduct import count_reusable
 from retinue.experiments.page import render_page
 from retinue.journal.open import open_store
 from retinue.testing import call
+from tests.support import in_journal_files
 
 ONLY = {"only": {}}
 SHOP = """
@@ -268,3 +270,14 @@ async def test_pass_k_is_the_chance_that_k_trials_all_pass(lab):
     lab.server.script("yes", "yes", "yes", "no", "yes", "yes")  # case 1 passes thrice, and case 2 twice
     [variant] = (await lab.run(variants=ONLY, repeats=3, concurrency=1)).variants
     assert variant.pass_k == {"contains": pytest.approx([5 / 6, 2 / 3, 1 / 2])}
+
+
+async def test_forgetting_a_cases_user_erases_the_simulated_side_too(lab):
+    lab.server.otherwise = lambda body: "quokka" if "person who" in body["messages"][0]["content"] else "yes"
+    lab.cases([{"simulate": "Ask.", "user": "ada", "expected": "yes"}])
+    await lab.run(simulator={"max_turns": 2})
+    assert in_journal_files("quokka")
+
+    await Team.load("team.yaml").forget(user="ada")
+
+    assert not in_journal_files("quokka")

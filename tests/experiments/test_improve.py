@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import signal
 import subprocess
 import threading
@@ -10,6 +11,7 @@ import pytest
 import yaml
 
 from benchmarks.improve import noise
+from retinue import Team
 from retinue.config.load import load_team
 from retinue.config.schema import Database
 from retinue.errors import InputError, ModelError
@@ -20,7 +22,7 @@ from retinue.experiments.plan import load_plan
 from retinue.experiments.progress import under_way
 from retinue.journal.open import open_store
 from retinue.testing import call
-from tests.support import RETINUE, retinue
+from tests.support import RETINUE, in_journal_files, retinue
 
 SETTINGS = {"llm": {"model": "wise"}, "trials": 100}
 
@@ -254,3 +256,17 @@ async def test_a_search_publishes_its_progress_while_it_runs(school):
         await working
         assert "+Say yes." in seen[0]["proposal"] and seen[0]["total"] == seen[0]["done"] + 40
         assert await under_way(store) == []
+
+
+async def test_a_forgotten_users_request_leaves_the_examples_that_the_search_made(school):
+    def clerk(body):
+        instructions, request = (message["content"] for message in body["messages"])
+        return "yes" if "Examples" in instructions or re.search("[27]", request) else "no"
+
+    school.clerk, school.advice = clerk, "Try harder."
+    school.cases([{"input": f"<q{n}>", "expected": "yes", "user": f"<q{n}>"} for n in range(40)])
+    user = re.search(r"<q\d+>", json.dumps((await search(school)).overlay))[0]
+
+    await Team.load("team.yaml").forget(user=user)
+
+    assert not in_journal_files(user) and in_journal_files("<q")

@@ -47,3 +47,9 @@ def write_team(folder=".", **keys):
     path = Path(folder) / "team.yaml"
     path.write_text(json.dumps(keys, indent=2), encoding="utf-8")
     return path
+
+
+def in_journal_files(text):
+    files = [file for file in Path(".retinue").rglob("runs.db*") if file.is_file()]
+    assert files
+    return any(text.encode() in file.read_bytes() for file in files)

@@ -33,6 +33,8 @@ from retinue.run.runner import Runner
 
 GENERATIONS = "experiment_generations"
 FINISHED = "experiment_trials.v1"
+PROPOSAL_LABEL = "proposal"
+"""The label of a trial of a team that a search proposed."""
 MAX_OUTPUT_KEPT = 2000
 """Characters of each input and answer in the findings. The journal has them whole."""
 
@@ -203,6 +205,8 @@ class _Conductor:
         case, variant = self._plan.cases[slot.case], slot.variant
         calls = case.recorded.calls if case.recorded else None
         labels = {"variant": variant.name, "case": case.name, "repeat": str(slot.repeat)}
+        if variant.is_proposal:
+            labels[PROPOSAL_LABEL] = "yes"
         return Job(
             key=slot.key,
             runner=self._runners[variant.name],

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -34,15 +34,20 @@ class Variant:
     """An earlier variant that is the same team in effect."""
     load_with: Callable[[list[Any]], LoadedTeam]
     """Loads it again, with more overlays."""
+    is_proposal: bool = False
+    """A search made it from what it read in the cases."""
 
-    def changed(self, name: str, overlay: dict[str, Any]) -> "Variant":
+    def proposal(self, name: str, overlay: dict[str, Any]) -> "Variant":
         team = self.load_with([overlay])
+        # `forget` deletes a proposal's stored team, so a team that has adopted it must not share that record.
+        team = replace(team, definition=team.definition and team.definition | {"is_proposal": True})
         return Variant(
             name,
             team,
             digest(self.key, fingerprint(team)),
             None,
             lambda more: self.load_with([overlay, *more]),
+            is_proposal=True,
         )
 
 

@@ -83,7 +83,7 @@ class Search:
 
     def variant(self, candidate: Candidate) -> Variant:
         overlay = overlay_for(candidate, self.texts)
-        return self.plan.baseline.changed("improved", overlay) if overlay else self.plan.baseline
+        return self.plan.baseline.proposal("improved", overlay) if overlay else self.plan.baseline
 
     async def evaluate(self, candidate: Candidate, cases: list[Case]) -> list[Evidence]:
         key = digest(candidate)

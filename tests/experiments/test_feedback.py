@@ -187,3 +187,18 @@ async def test_a_recorded_case_repeats_no_effect_outside_its_experiment(shop):
     [trial] = (await shop.run(**keys)).trials
 
     assert (trial.run_id, trial.status, Path("paid").read_text()) == (waiting.run_id, "completed", "17\n")
+
+
+@pytest.mark.parametrize("amount", [20, 5])
+async def test_a_call_that_a_person_edited_is_recorded_as_asked_and_as_run(shop, amount):
+    overlay = {"tools": {"refund": {"approval": True}}}
+    team = Team.load("team.yaml", [overlay])
+    run_id = (await team.run("17")).run_id
+    await team.approve(run_id, arguments={"order": 17, "amount": 5})
+    await team.resume(run_id)
+    await export(shop)
+    shop.calls = lambda order: call("refund", order=order, amount=amount)
+
+    [trial] = (await shop.run(variants={"only": overlay}, score=[{"regex": "."}])).trials
+
+    assert "refunded 17" in trial.output and ("A person changed" in trial.output) == (amount == 20)

@@ -18,6 +18,7 @@ from retinue.journal.store import RunFilter, RunSummary, Store, check_is_team_ru
 from retinue.run.capabilities.long_results import READER
 from retinue.run.core.edits import edited
 from retinue.run.core.executor import Executor
+from retinue.run.core.state import fold, with_note_of_edit
 from retinue.tools.base import Context, Tool, ToolResult
 
 PAGE = 500
@@ -123,6 +124,8 @@ def _calls(turns: list[list[ev.Event]]) -> Iterator[RecordedCall]:
     context: dict[str, Any] = {}
     for events in turns:
         arguments = {event.call: event.arguments for event in events if isinstance(event, ev.CallStarted)}
+        asked = {e.call_id: e.arguments for e in reversed(events) if isinstance(e, ev.CallWaiting)}
+        states = fold(events).calls
         delegations, changed = {event.turn for event in events}, {}
         for event in events:
             if isinstance(event, ev.RunStarted):
@@ -137,7 +140,7 @@ def _calls(turns: list[list[ev.Event]]) -> Iterator[RecordedCall]:
                 and event.tool not in (*_BUILT_IN, f"{HANDOFF_PREFIX}{event.handoff}")
                 and ev.DELEGATE_TURN + event.call not in delegations
             ):
-                yield RecordedCall(
+                call = RecordedCall(
                     tool=event.tool,
                     arguments=arguments[event.call],
                     result=event.content,
@@ -145,6 +148,10 @@ def _calls(turns: list[list[ev.Event]]) -> Iterator[RecordedCall]:
                     handoff=event.handoff,
                     context=changed,
                 )
+                yield call
+                if (state := states[event.call]).edited is not None:  # The model may ask as it did then, too.
+                    result = with_note_of_edit(call.result, state.edited)
+                    yield call.model_copy(update={"arguments": asked[event.call], "result": result})
             changed = {}
 
 

@@ -123,3 +123,13 @@ async def test_a_fork_keeps_the_steps_before_it_and_may_change_the_rest(team, mo
     runner = Runner(load_team(team, settings=["workflow.draft.input=From {{ notes[0] }}"]))
     result = await runner.drive(await fork(runner, run_id, ended.seq))
     assert (result.output, len(model_server.requests)) == ("<From <<x>>>", 1)
+
+
+async def test_a_wait_that_expired_is_replayed_as_one(team):
+    steps = [{"name": "which", "ask": "Which?", "fallback": [{"agent": "a", "input": "{{ error }}"}]}]
+    overlay = {"workflow": steps, "limits": {"waiting_seconds": 1e-6}}
+    loaded = Team.load(team, [overlay])
+    output = (await loaded.resume(run_id := (await loaded.run("go")).run_id)).output
+    overlay["limits"] = {"waiting_seconds": 60}
+    result, departures = await replay(open_store(Database()), run_id, load_team(team, [overlay]))
+    assert "in time" in output and (result.output, departures) == (output, [])

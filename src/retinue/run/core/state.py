@@ -366,7 +366,7 @@ class RunState:
             if result.handoff and result.handoff != turn.handoff:
                 content = f"This handoff was not taken: the conversation went to {turn.handoff}."
             if (arguments := self.calls[result.call].edited) is not None:
-                content = _with_word_of_edit(content, arguments)
+                content = with_note_of_edit(content, arguments)
             turn.messages.append(
                 {"role": "tool", "tool_call_id": result.call, "tool_name": result.tool, "content": content}
                 | ({"remote_context": result.remote_context} if result.remote_context else {})
@@ -375,8 +375,8 @@ class RunState:
         turn.calls = []
 
 
-def _with_word_of_edit(content: Any, arguments: dict[str, Any]) -> Any:
-    """Or the model would report what it asked for, and not what was done."""
+def with_note_of_edit(content: Any, arguments: dict[str, Any]) -> Any:
+    """A result that starts with the person's edit. Or the model would report what it asked for as done."""
     word = f"A person changed this call's arguments to {json.dumps(arguments, ensure_ascii=False)}."
     return f"{word}\n{content}" if isinstance(content, str) else [{"type": "text", "text": word}, *content]
 

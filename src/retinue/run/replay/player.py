@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict, deque
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 from retinue.config.schema.agent import DELEGATION_PREFIX, HANDOFF_PREFIX, PERSON_TOOL
@@ -141,6 +142,10 @@ class Player(Capability, Executor):
                     asked.call, f"{asked.agent}'s call to {asked.tool} now needs approval."
                 )
                 decision = ev.CallDecided(call=asked.call, approved=True)
+            decided = True
+            if decision.expired:
+                run.record(replace(decision))
+                continue
             await decide(
                 run,
                 call=asked.call,
@@ -149,7 +154,6 @@ class Player(Capability, Executor):
                 reason=decision.reason,
                 arguments=decision.arguments,
             )
-            decided = True
         return decided
 
 

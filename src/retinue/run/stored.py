@@ -57,6 +57,7 @@ def check_folder(started: RunStarted, team: TeamConfig) -> None:
     """Refuse to go on where the run's tools would find other files under the same relative paths."""
     folder, here = started.folder, Path.cwd()
     has_code = team.tools or any(map(callable, (tool for agent in team.agents for tool in agent.tools)))
+    has_code = has_code or not isinstance(team.workflow, list | None)
     if folder and has_code and os.path.isdir(folder) and not here.samefile(folder):  # noqa: PTH112
         raise InputError(
             f"Run {started.run_id} began in {folder}, and its tools would now work in {here}. Go on with it "

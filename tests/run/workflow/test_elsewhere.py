@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from retinue import RunFailed, Team
+from retinue import InputError, RunFailed, Team
 from retinue.config.load import load_team
 from retinue.config.schema import Database
 from retinue.console.graph import team_graph
@@ -15,6 +15,7 @@ from retinue.journal.open import open_store
 from retinue.run.fork import fork
 from retinue.run.replay import replay
 from retinue.run.runner import Runner
+from retinue.testing import ScriptedModel
 from tests.support import retinue, write_team
 from tests.support.workflows import events_of
 
@@ -133,3 +134,16 @@ async def test_a_wait_that_expired_is_replayed_as_one(team):
     overlay["limits"] = {"waiting_seconds": 60}
     result, departures = await replay(open_store(Database()), run_id, load_team(team, [overlay]))
     assert "in time" in output and (result.output, departures) == (output, [])
+
+
+async def test_a_workflow_of_code_does_not_go_on_in_another_folder(monkeypatch):
+    async def main(flow):
+        await flow.ask("Now?")
+        await flow.call(Path("ledger").touch)
+
+    team = Team(llm=ScriptedModel(), agents=[{"name": "a"}], workflow=main)
+    await team.approve(run_id := (await team.run()).run_id, result="Yes.")
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    with pytest.raises(InputError, match="began in"):
+        await team.resume(run_id)

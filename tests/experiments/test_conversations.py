@@ -281,3 +281,10 @@ async def test_forgetting_a_cases_user_erases_the_simulated_side_too(lab):
     await Team.load("team.yaml").forget(user="ada")
 
     assert not in_journal_files("quokka")
+
+
+async def test_a_teams_deps_may_ask_for_the_caller(lab):
+    Path("app.py").write_text("def deps_for(user, caller):\n    return [user, caller]")
+    lab.team(deps="app.py:deps_for")
+    lab.cases(1)
+    assert [trial.status for trial in (await lab.run()).trials] == ["completed"] * 2

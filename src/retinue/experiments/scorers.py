@@ -21,6 +21,7 @@ from retinue.experiments.schema import Column, Score
 from retinue.experiments.trial import Trial
 from retinue.run.core.output import OutputShape
 from retinue.run.core.result import Result
+from retinue.run.runner import takes_caller
 from retinue.tools.functions import call_function
 
 MAX_SCORE = 1e100
@@ -212,11 +213,16 @@ def deps_maker(code: str, *, is_teams: bool = False) -> Callable[[Case], Awaitab
     """Calls a `deps` function for a case. A team's takes the user; an experiment's names its own."""
     function, label = resolve(code), code.rpartition(":")[2]
     names = [] if is_teams else _wanted_arguments(function, label, ("case", "user"))
+    caller = [None] if takes_caller(function) else []
 
     async def make(case: Case) -> Any:
         offered = {"case": deepcopy(case.row), "user": case.user}
         try:  # Not in a thread, since a database connection may be tied to the thread that made it.
-            made = function(case.user) if is_teams else function(**{name: offered[name] for name in names})
+            made = (
+                function(case.user, *caller)
+                if is_teams
+                else function(**{name: offered[name] for name in names})
+            )
             return await made if inspect.isawaitable(made) else made
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"

@@ -74,7 +74,7 @@ class Runner:
 
             self.team.add(Roles(self.config.dialogues, self.team, self.store, self.begin_move))
         self._make_deps = resolve(self.config.deps)
-        self._deps_take_caller = _parameters_of(self._make_deps)[1:2] == ["caller"]
+        self._deps_take_caller = takes_caller(self._make_deps)
         self._keys: tuple[str | None, str | None] | None = None
 
     async def begin(self, input: Content, **options: Unpack[RunOptions]) -> Run:
@@ -245,7 +245,6 @@ class Runner:
     async def _deps(self, given: Any, started: RunStarted) -> Any:
         if given is not None or (make := self._make_deps) is None:
             return given
-        # Two callers may each have an "ada", so a function that asks is told whose this one is.
         caller = [started.caller] if self._deps_take_caller else []
         return await call_user_code(make, started.user, *caller)
 
@@ -260,11 +259,12 @@ class Runner:
         return self._keys
 
 
-def _parameters_of(function: Any) -> list[str]:
+def takes_caller(make_deps: Any) -> bool:
+    """Whether a team's `deps` function asks whose user it is given. Two callers may each have an "ada"."""
     try:
-        return list(inspect.signature(function).parameters)
+        return list(inspect.signature(make_deps).parameters)[1:2] == ["caller"]
     except (TypeError, ValueError):
-        return []
+        return False
 
 
 async def _stop_for(halt: Halt, run: Run) -> None:

@@ -1,9 +1,11 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from retinue import Agent, InputError, RunFailed, Source, Team
+from retinue.run.capabilities import documents as capability
 from retinue.testing import ScriptedModel, call
 from tests.support import retinue
 
@@ -19,9 +21,10 @@ def documents():
     Path("help/shipping.txt").write_text("Parcels leave on Mondays.")
 
 
-def desk(model, agents=None, **settings):
+def desk(model, agents=None, limits=None, workflow=None, **settings):
     help_ = {"path": "help", "embedding_model": "off"} | settings
-    return Team(llm=model, documents={"help": help_}, agents=agents or [Agent(name="clerk", tools=["help"])])
+    agents = agents or [Agent(name="clerk", tools=["help"])]
+    return Team(llm=model, documents={"help": help_}, agents=agents, limits=limits or {}, workflow=workflow)
 
 
 @pytest.mark.parametrize(
@@ -113,3 +116,28 @@ def test_from_the_command_line(model_server):
     assert result["sources"] == [vars(REFUNDS)]
     assert "help: broken.pdf is not searched" in ran.stderr
     assert retinue("replay", result["run_id"]).returncode == 0
+
+
+async def test_a_passage_that_was_cut_from_a_long_result_can_be_read_and_cited():
+    for number in range(5):
+        Path(f"help/{number}.txt").write_text("Refunds and more refunds. " * 20)
+
+    def read_on(request):
+        name, start = re.search(r'id "(\w+)" and start (\d+)', request.messages[-1]["content"]).groups()
+        return call("read_result", id=name, start=int(start))
+
+    def cite(request):
+        return re.search(r"\[\d.txt#1\]", request.messages[-1]["content"])[0]
+
+    result = await desk(ScriptedModel(SEARCH, read_on, cite), limits={"result_characters": 900}).run(
+        "How long?"
+    )
+    assert [f"[{source.label}]" for source in result.sources] == [result.output]
+
+
+async def test_a_workflow_reads_each_search_result_once(monkeypatch):
+    read, add = [], capability._Retrieved.add
+    monkeypatch.setattr(capability._Retrieved, "add", lambda *given: read.append(1) or add(*given))
+    steps = [{"for_each": list(range(20)), "concurrency": 1, "steps": [{"agent": "clerk"}]}]
+    result = await desk(ScriptedModel(*[SEARCH, "[refunds.md]"] * 20), workflow=steps).run()
+    assert (result.sources, len(read)) == ([REFUNDS], 20)

@@ -2,8 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import Iterable, Iterator
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import chain, islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,11 +15,12 @@ from retinue.errors import InputError, ToolError
 from retinue.journal.events import Answered, Noted
 from retinue.memory.wording import clipped
 from retinue.models.history import text_of
+from retinue.run.capabilities.long_results import READER, cut_ids
 from retinue.run.core.capability import Capability
 from retinue.run.core.nudges import Nudge
 from retinue.run.core.result import Source
 from retinue.run.core.run import Run
-from retinue.run.core.state import Turn
+from retinue.run.core.state import CallState, RunState, Turn
 from retinue.tools.base import Context, Tool, one_text_argument
 from retinue.tools.documents.collection import Collection
 from retinue.tools.documents.readers import READERS, Passage
@@ -101,19 +104,19 @@ class Citations(Capability):
 
     def __init__(self, config: TeamConfig) -> None:
         self._names = set(config.documents)
-        self._tools = {SEARCH_PREFIX + name: name for name in config.documents}
+        self._of_runs: WeakKeyDictionary[Run, _Retrieved] = WeakKeyDictionary()
 
     async def check_answer(self, run: Run, turn: Turn, text: str) -> None:
-        results = self._earlier_results(turn) + self._results(run)
-        if not results and self._names.isdisjoint(run.agent(turn).config.tool_names):
+        now, earlier = self._in_run(run), self._in_history(turn)
+        if not (now.texts or earlier.texts) and self._names.isdisjoint(run.agent(turn).config.tool_names):
             return
-        retrieved = self._sources(results)
+        retrieved = ChainMap(now.sources, earlier.sources)
         unknown = [label for label in _citations(text) if not _matching(label, retrieved)]
         if retrieved and not run.answers.shape(turn):
             unknown += [mark[1:-1] for mark in _FOOTNOTE.findall(_CODE.sub("", text))]
         # Brackets that it merely quotes are no citation.
-        read = [result for _, result in results] + [text_of(each["content"]) for each in turn.began.messages]
-        if unknown := [label for label in unknown if not any(f"[{label}]" in each for each in read)]:
+        read = [text_of(each["content"]) for each in turn.began.messages], now.texts, earlier.texts
+        if unknown := [label for label in unknown if not any(f"[{label}]" in each for each in chain(*read))]:
             wrong = ", ".join(f"[{label}]" for label in dict.fromkeys(unknown))
             labels = ", ".join(f"[{label}]" for label in list(retrieved)[-LABELS_SUGGESTED:])
             remedy = f"Cite only what you found: {labels}." if labels else "Search first, or cite nothing."
@@ -124,32 +127,61 @@ class Citations(Capability):
             )
 
     def revise_answer(self, run: Run, turn: Turn, answer: Answered) -> None:
-        retrieved = self._sources(self._earlier_results(turn) + self._results(run))
+        now = self._in_run(run)
+        retrieved = ChainMap(now.sources, self._in_history(turn).sources)
         cited = [each for label in _citations(answer.text) for each in _matching(label, retrieved)]
-        sources = cited or self._sources(self._results(run, turn)).values()
+        sources = cited or now.by_turn.get(turn.id, [])
         answer.sources = [vars(source) | {"cited": bool(cited)} for source in dict.fromkeys(sources)]
 
-    def _results(self, run: Run, within: Turn | None = None) -> list[tuple[str, str]]:
-        """The tool and text of the run's searches, or of those in one turn and its delegates' turns."""
-        ended = (call.ended for call in run.state.calls.values() if call.tool in self._tools)
-        return [
-            (each.tool, text_of(each.content))
-            for each in ended
-            if each and (within is None or within in _askers(run.state.turns[each.turn]))
-        ]
+    def _in_run(self, run: Run) -> "_Retrieved":
+        retrieved = self._of_runs.setdefault(run, _Retrieved(self._names))
+        retrieved.catch_up(run.state)
+        return retrieved
 
-    def _earlier_results(self, turn: Turn) -> list[tuple[str, str]]:
-        earlier = (message for message in turn.history if message.get("tool_name") in self._tools)
-        return [(message["tool_name"], text_of(message["content"])) for message in earlier]
+    def _in_history(self, turn: Turn) -> "_Retrieved":
+        retrieved = _Retrieved(self._names)
+        for message in turn.history:
+            if (tool := message.get("tool_name")) in retrieved.tools:
+                retrieved.add(tool, text_of(message["content"]))
+        return retrieved
 
-    def _sources(self, results: Iterable[tuple[str, str]]) -> dict[str, Source]:
-        sources = {}
-        for tool, text in results:
-            name = self._tools[tool]
-            for path, number, place in _HEADER.findall(text):
-                source = path.removeprefix(f"{name}/") if len(self._names) > 1 else path
-                sources[f"{path}#{number}"] = Source(source, place, f"{path}#{number}", name)
-        return sources
+
+class _Retrieved:
+    """The passages that searches have shown. Each result is read once, as a workflow may have thousands."""
+
+    def __init__(self, names: set[str]) -> None:
+        self.tools = {SEARCH_PREFIX + name: name for name in names}
+        self.texts: list[str] = []
+        self.sources: dict[str, Source] = {}
+        """By label."""
+        self.by_turn: dict[str, list[Source]] = {}
+        """With those of the turn's delegates."""
+        self._calls_seen = 0
+        self._unread: list[CallState] = []
+        self._cut: dict[str, str] = {}
+        """By the id of a result that was too long to show whole, its search tool."""
+
+    def add(self, tool: str, text: str) -> list[Source]:
+        name, found = self.tools[tool], []
+        for path, number, place in _HEADER.findall(text):
+            file = path.removeprefix(f"{name}/") if len(self.tools) > 1 else path
+            found.append(Source(file, place, f"{path}#{number}", name))
+        self.texts.append(text)
+        self.sources |= {source.label: source for source in found}
+        self._cut |= dict.fromkeys(cut_ids(text), tool)
+        return found
+
+    def catch_up(self, state: RunState) -> None:
+        """Add the run's searches that have ended since the last time, and what was read on from them."""
+        new = list(islice(reversed(state.calls.values()), len(state.calls) - self._calls_seen))
+        calls = self._unread + [call for call in reversed(new) if call.tool in (*self.tools, READER)]
+        self._calls_seen, self._unread = len(state.calls), [call for call in calls if not call.ended]
+        for call in calls:
+            tool = self._cut.get(str(call.arguments.get("id"))) if call.tool == READER else call.tool
+            if tool and call.ended:
+                found = self.add(tool, text_of(call.ended.content))
+                for turn in _askers(state.turns[call.ended.turn]):
+                    self.by_turn.setdefault(turn.id, []).extend(found)
 
 
 def _askers(turn: Turn) -> list[Turn]:
@@ -163,7 +195,7 @@ def _citations(text: str) -> Iterator[str]:
             yield f"{path}#{number}" if number else path
 
 
-def _matching(cited: str, retrieved: dict[str, Source]) -> list[Source]:
+def _matching(cited: str, retrieved: Mapping[str, Source]) -> list[Source]:
     """Forgives a label without its number or folder, and words before it such as "see"."""
     if cited in retrieved:
         return [retrieved[cited]]

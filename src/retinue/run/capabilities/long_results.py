@@ -1,6 +1,7 @@
 """Cuts a result that would crowd the model's window, and lets the agent read the rest."""
 
 import hashlib
+import re
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -100,6 +101,11 @@ def _digest(text: str) -> str:
 def _note(name: str, start: int, end: int) -> str:
     remedy = f'To read on, call {READER} with id "{name}" and start {start}.'
     return f"[Too long: {end - start} characters are cut here. {remedy}]"
+
+
+def cut_ids(text: str) -> list[str]:
+    """The ids in a result's notes, by which the rest of it is read."""
+    return re.findall(rf'{READER} with id "(\w+)"', text)
 
 
 def _limit(run: Run, turn: Turn) -> int:

@@ -101,6 +101,7 @@ def reading(expression, more=""):
         ),
         ([TRIAGE, f"{{if: \"triage.kind not in ['bug', 'Wish']\", then: [{DRAFT}]}}"], "is never 'Wish'"),
         ([f"{{repeat: [{REVIEW}], until: review, at_most: 2}}"], "always true. Name one of its fields"),
+        ([f"{{if: input.urgent, then: [{DRAFT}]}}"], "and write context.urgent"),
         ([DRAFT, DRAFT], "Two steps here are named 'draft'"),
         (["{name: first-draft, agent: writer}"], "as in 'first_draft'"),
         (["{name: input, agent: writer}"], "already have the word 'input'"),

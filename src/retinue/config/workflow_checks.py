@@ -17,12 +17,14 @@ from retinue.config.expressions import (
 )
 from retinue.config.report import Report
 from retinue.config.schema import Agent, TeamConfig
+from retinue.config.schema.files import WORKSPACE
 from retinue.config.schema.workflow import (
     COMMON_KEYS,
     CONTEXT,
     ERROR,
     INPUT,
     KEYS_BY_KIND,
+    USER,
     Step,
     present,
     removed_names,
@@ -99,11 +101,13 @@ class _Checker:
         self._agents = {agent.name: agent for agent in team.agents}
         self._answers = AnswerTypes(self._agents)
         self._needs = known_tools(team)
+        self._callable = [tool for name in self._needs for tool in team.tool_groups.get(name, [name])]
         self._names = {step.name for step in walk(steps) if step.name}
         self._removed = removed_names(steps)
 
     def check(self, report: Report) -> None:
-        known = Known({INPUT: ANY, CONTEXT: ANY} | dict.fromkeys(self._removed, ANY))
+        given = {INPUT: TEXT | list_of(ANY), CONTEXT: ANY, USER: TEXT}
+        known = Known(given | dict.fromkeys(self._removed, ANY))
         known.unsure = dict.fromkeys(self._removed, "its step is removed")
         self._sequence(self._steps, known, report)
 
@@ -247,22 +251,38 @@ class _Checker:
         sources = {*team.mcp_servers, *team.openapi}
         if step.agent is not None and agent is None:
             return
-        if name not in self._needs:  # Only a server can tell which tools it has.
+        if name in team.tool_groups:
+            here.fault(
+                f"'{name}' is no tool itself. Name one of its tools: {', '.join(team.tool_groups[name])}."
+            )
+            return
+        # An agent lists documents or the workspace, and gets their tools.
+        listed = next((group for group, tools in team.tool_groups.items() if name in tools), name)
+        listed = name if name in self._needs else listed
+        if listed not in self._needs:  # Only a server can tell which tools it has.
             if not (agent and sources and {name, *sources} & {*agent.tool_names}):
                 remedy = "A server's tool needs an `agent` that lists it." if sources else ""
-                here.unknown("tool", name, self._needs, remedy=remedy or "Or declare it under `tools`.")
+                here.unknown("tool", name, self._callable, remedy=remedy or "Or declare it under `tools`.")
         elif agent is None:
-            if self._needs[name] or name not in team.tools:
+            if self._needs[listed] or name not in team.tools:
                 here.fault(f"Only an agent may call '{name}'. Add `agent`, naming one that has the tool.")
-        elif name not in agent.tool_names:
-            here.fault(f"'{agent.name}' may not call '{name}'. Add it to that agent's `tools`.")
-        elif lacking := sorted(self._needs[name] - held_scopes(agent)):
+        elif listed not in agent.tool_names:
+            entry = "it" if listed == name else f"'{listed}'"
+            here.fault(f"'{agent.name}' may not call '{name}'. Add {entry} to that agent's `tools`.")
+        elif lacking := sorted(self._scopes(listed, name) - held_scopes(agent)):
             here.fault(
                 f"'{agent.name}' may not call '{name}' without the scope {', '.join(lacking)}. "
                 "Add that to its `oauth_scopes`, or name another agent."
             )
         if name in team.tools and not team.hooks.tool_call and not team.tools[name].parameters:
             _check_arguments(step, keywords_of(team.tools[name].function), report)
+
+    def _scopes(self, listed: str, tool: str) -> frozenset[str]:
+        workspace, needs = self._team.workspace, self._needs[listed]
+        if not workspace or listed != WORKSPACE:
+            return needs
+        own = {"write_file": workspace.write, "edit_file": workspace.write, "run_command": workspace.commands}
+        return needs.union(permission.oauth_scopes) if (permission := own.get(tool)) else needs
 
     def _expression(
         self, expression: str, known: Known, report: Report, is_condition: bool = True
@@ -310,7 +330,13 @@ class _Checker:
                 known.types[name].at(fields)
             except Missing as missing:
                 owner = ".".join([name, *fields[: missing.depth]]).replace(f".{ITEM}", "[n]")
-                report.fault(missing.explain(owner, report))
+                if owner == INPUT:
+                    report.fault(
+                        f"`{INPUT}` is text, so it has no field '{missing.name}'. Pass that as a context "
+                        f"variable or a batch's column, and write {CONTEXT}.{missing.name}."
+                    )
+                else:
+                    report.fault(missing.explain(owner, report))
             except InputError as error:
                 report.fault(str(error))
 
@@ -322,7 +348,8 @@ class _Checker:
             )
         else:
             remedy = f"A context variable is written {CONTEXT}.{name}."
-            report.unknown("name", name, known.types, remedy=remedy)
+            # A name that only resembles `user`, such as customer, is likelier a context variable.
+            report.unknown("name", name, [each for each in known.types if each != USER], remedy=remedy)
 
 
 def _check_keys(step: Step, report: Report) -> bool:

@@ -2,11 +2,12 @@
 
 import asyncio
 import json
+from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
 
-from retinue import Agent, Context, ModelError, RunFailed, ToolError
+from retinue import Agent, Context, InputError, ModelError, RunFailed, ToolError
 from retinue.journal import events as ev
 from retinue.testing import call
 from tests.support.workflows import Echo, events_of, schema, team_of
@@ -289,3 +290,32 @@ async def test_the_journal_grows_in_step_with_the_items():
         return sum(len(ev.encode(event)) for event in await events_of(result.run_id))
 
     assert await size(400) < 4.2 * await size(100)
+
+
+async def test_a_step_may_search_documents_and_use_the_workspace():
+    Path("help").mkdir()
+    Path("help/a.md").write_text("Refunds take a week.")
+    workspace = {"path": "help", "write": {"oauth_scopes": ["edit"]}}
+    keys = {"documents": {"help": {"path": "help", "embedding_model": "off"}}, "workspace": workspace}
+    agents = [Agent(name="a", tools=["help", "workspace"]), Agent(name="b")]
+    search = {"name": "found", "tool": "search_help", "agent": "a", "arguments": {"query": "{{ input }}"}}
+    read = {"tool": "read_file", "agent": "a", "arguments": {"path": "a.md"}}
+    result = await team_of([search, read], Echo(), agents, **keys).run("refunds")
+    assert result.steps["found"].startswith("[a.md#1]") and result.output == "Refunds take a week."
+    for step, message in [
+        (read | {"agent": "b"}, "Add 'workspace' to that agent's"),
+        (read | {"tool": "write_file"}, "without the scope edit"),
+        (search | {"tool": "help"}, "Name one of its tools: search_help"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            team_of([step], Echo(), agents, **keys)
+
+
+async def test_templates_know_the_user_and_optional_text_stays_text():
+    def postcode(name: str) -> str | None:
+        return {"ada": "8001"}.get(name)
+
+    steps = [{"tool": "postcode", "arguments": {"name": "{{ user }}"}}]
+    team = team_of(steps, Echo(), tools={"postcode": postcode})
+    assert (await team.run("Go.", user="ada", context={"user": "eve"})).steps["postcode"] == "8001"
+    assert (await team.run("Go.", user="eve")).steps["postcode"] is None

@@ -16,7 +16,7 @@ WORKFLOW_AGENT = "the workflow"
 """Who asks a step's question, and calls the tool of a step that names no agent. It holds no scope."""
 
 # The names that templates have besides those of steps and items.
-INPUT, CONTEXT, ERROR = "input", "context", "error"
+INPUT, CONTEXT, ERROR, USER = "input", "context", "error", "user"
 
 KEYS_BY_KIND = {
     "tool": ("arguments", "agent", "retries"),

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from retinue.config.expressions import evaluate, fill, holds, names_in
-from retinue.config.schema.workflow import CONTEXT, ERROR, INPUT, Step, labelled, removed_names
+from retinue.config.schema.workflow import CONTEXT, ERROR, INPUT, USER, Step, labelled, removed_names
 from retinue.errors import InputError
 from retinue.run.flows.workflow.branches import StepError, joined
 from retinue.run.flows.workflow.steps import Options, Workflow, as_text
@@ -25,7 +25,9 @@ class Outcome:
 
 async def interpret(steps: list[Step], flow: Workflow) -> Any:
     interpreter = Interpreter(flow, removed_names(steps))
-    return await interpreter.value_of(steps, ChainMap({INPUT: flow.input}), flow.input)
+    return await interpreter.value_of(
+        steps, ChainMap({INPUT: flow.input, USER: flow.context.user}), flow.input
+    )
 
 
 class Interpreter:

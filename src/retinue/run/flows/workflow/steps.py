@@ -169,7 +169,9 @@ class Workflow:
         async def work(attempt: Attempt) -> Any:
             content = await self._through_gate(attempt, agent or WORKFLOW_AGENT, tool, given)
             # A function that returns `str` keeps its "42" as text.
-            return content if str in (output, self._tools.returns.get(tool)) else _as_data(content)
+            returns = self._tools.returns.get(tool)
+            is_text = str in (output, returns) or (returns == str | None and content != "null")
+            return content if is_text else _as_data(content)
 
         is_validated = output is not None and self._tools.returns.get(tool) == output
         return await self._journal.take(

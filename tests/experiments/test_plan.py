@@ -173,3 +173,37 @@ def test_a_variable_that_no_column_fills_is_flagged(lab):
     [warning] = lab.plan(variants={name: lab.saying(text) for name, text in prompts.items()}).warnings
     assert "'clerk' in 'b' may fail on cases.jsonl:1: The prompt uses the variable 'username'" in warning
     assert warning.endswith("variables: User Name, user_name.") and "--var" not in warning
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"workflow": [{"tool": "spare"}]},
+        {"agents": [{"name": "clerk", "tools": ["main"]}]},
+    ],
+    ids=["in a step", "as a fallback"],
+)
+def test_a_tool_that_no_agent_lists_may_still_tell_variants_apart(lab, keys):
+    Path("tools.py").write_text("def one(): ...\ndef two(): ...")
+    lab.team(
+        tools={"main": {"function": "tools.py:one", "fallback": "spare"}, "spare": "tools.py:one"}, **keys
+    )
+    plan = lab.plan(variants={"one": {}, "two": {"tools": {"spare": "tools.py:two"}}})
+    assert plan.variants[1].same_as is None
+
+
+def test_the_scope_for_writing_in_a_workspace_tells_variants_apart(lab):
+    Path("code").mkdir()
+    workspace = {"path": "code", "write": {"oauth_scopes": ["write"]}}
+    lab.team(workspace=workspace, agents=[{"name": "clerk", "tools": ["workspace"]}])
+    plan = lab.plan(
+        variants={"looks": {}, "writes": {"agents": [{"name": "clerk", "oauth_scopes": ["write"]}]}}
+    )
+    assert plan.variants[1].same_as is None
+
+
+def test_the_scope_for_a_remote_agent_tells_variants_apart(lab):
+    remote = {"far": {"url": lab.server.url, "oauth_scopes": ["far:ask"]}}
+    lab.team(remote_agents=remote, agents=[{"name": "clerk", "delegates": ["far"]}])
+    plan = lab.plan(variants={"no": {}, "yes": {"agents": [{"name": "clerk", "oauth_scopes": ["far:ask"]}]}})
+    assert plan.variants[1].same_as is None

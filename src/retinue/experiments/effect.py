@@ -43,8 +43,8 @@ def model_of(agent: Agent, team: TeamConfig) -> LLM:
 def _in_effect(team: TeamConfig) -> dict[str, Any]:
     """The team without the agents that never speak, and the tools and scopes that none can use."""
     agents = [_agent_in_effect(agent, team) for agent in _acting(team)]
-    used = {tool for agent in agents for tool in agent["tools"]}
-    is_open_ended = any(agent.get("discover") for agent in agents)
+    used = {tool for agent in agents for tool in agent["tools"]} | _fallbacks(team)
+    is_open_ended = team.workflow or any(agent.get("discover") for agent in agents)
     left_out = ("name", "llm", "broker", "telemetry")
     effect = {key: value for key, value in _said(team).items() if key not in left_out}
     for key in ("tools", "tool_services"):
@@ -81,8 +81,24 @@ def _agent_in_effect(agent: Agent, team: TeamConfig) -> dict[str, Any]:
     tools = [tool for tool in agent.tool_names if needs.get(tool, frozenset()) <= scopes]
     reached = reach(agent, {each.name: each for each in team.agents}, needs)
     if reached.is_complete and not reached.searchers and reached.tools.keys() <= needs.keys():
-        scopes &= {scope for tool in reached.tools for scope in needs[tool]}
+        scopes &= {scope for tool in reached.tools for scope in needs[tool]} | _scopes_beyond_lists(team)
     return _said(agent) | {"tools": tools, "oauth_scopes": sorted(scopes), "llm": model_of(agent, team)}
+
+
+def _fallbacks(team: TeamConfig) -> set[str]:
+    """Tools that can run although no agent lists them."""
+    named = [tool.fallback for tools in (team.tools, team.tool_services) for tool in tools.values()]
+    for sources in (team.mcp_servers, team.openapi):
+        named += [name for source in sources.values() for name in source.fallbacks.values()]
+    return set(filter(None, named))
+
+
+def _scopes_beyond_lists(team: TeamConfig) -> set[str]:
+    """The scopes that open something else than a name in an agent's `tools`."""
+    needs = needed_scopes(team)
+    permissions = (team.workspace.write, team.workspace.commands) if team.workspace else ()
+    scopes = {scope for name in _fallbacks(team) for scope in needs.get(name, ())}
+    return scopes.union(*(each.oauth_scopes for each in (*team.remote_agents.values(), *permissions) if each))
 
 
 def facts(value: Any, secrets: frozenset[str] = frozenset()) -> Any:

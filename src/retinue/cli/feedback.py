@@ -32,21 +32,12 @@ def feedback(
     say(f"Run {run_id} is marked {rating}. `retinue cases --feedback {rating}` makes cases of such runs.")
 
 
+@filters.with_filters
 def cases(
+    where: RunFilter,
     run_ids: Annotated[
         list[str] | None, typer.Argument(metavar="[RUN]...", help="These runs, in place of the filters.")
     ] = None,
-    feedback: filters.ByFeedback = None,
-    status: filters.ByStatus = None,
-    search: filters.ByText = None,
-    team: filters.ByTeam = None,
-    user: filters.ByUser = None,
-    session: filters.BySession = None,
-    agent: filters.ByAgent = None,
-    tool: filters.ByTool = None,
-    tool_failed: filters.ByToolFailure = None,
-    since: filters.Since = None,
-    until: filters.Until = None,
     limit: filters.Limit = 1000,
     live_tools: Annotated[
         bool, typer.Option("--live-tools", help="Leave out the recorded calls, so that trials run the tools.")
@@ -54,19 +45,6 @@ def cases(
     database: options.DatabaseOption = None,
 ) -> None:
     """Print runs as cases for an experiment, in JSON Lines, oldest first."""
-    where = RunFilter(
-        status=status,
-        text=search,
-        team=team,
-        user=user,
-        session=session,
-        agent=agent,
-        tool=tool,
-        tool_failed=tool_failed,
-        feedback=feedback,
-        since=since,
-        until=until,
-    )
     if run_ids and where != RunFilter():
         raise InputError("Name runs or give filters, not both.")
 

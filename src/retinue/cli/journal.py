@@ -29,36 +29,14 @@ ByOption = Annotated[
 ]
 
 
+@filters.with_filters
 def runs(
-    status: filters.ByStatus = None,
-    search: filters.ByText = None,
-    feedback: filters.ByFeedback = None,
-    team: filters.ByTeam = None,
-    user: filters.ByUser = None,
-    session: filters.BySession = None,
-    agent: filters.ByAgent = None,
-    tool: filters.ByTool = None,
-    tool_failed: filters.ByToolFailure = None,
-    since: filters.Since = None,
-    until: filters.Until = None,
+    where: RunFilter,
     limit: filters.Limit = 1000,
     database: options.DatabaseOption = None,
     as_json: options.AsJson = False,
 ) -> None:
     """List the runs in the journal, newest first."""
-    where = RunFilter(
-        status=status,
-        text=search,
-        team=team,
-        user=user,
-        session=session,
-        agent=agent,
-        tool=tool,
-        tool_failed=tool_failed,
-        feedback=feedback,
-        since=since,
-        until=until,
-    )
     found = options.with_store(database, lambda store: store.runs(where, limit))
     if as_json:
         write_json([asdict(summary) for summary in found])

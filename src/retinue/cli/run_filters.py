@@ -2,15 +2,17 @@
 
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, timedelta
+from inspect import Signature, signature
 from typing import Annotated, Any
 
 import typer
 
 from retinue.cli.options import text
 from retinue.journal.events import Status
-from retinue.journal.store import Rating
+from retinue.journal.store import Rating, RunFilter
 
 _SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -38,22 +40,40 @@ def _named(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, parser=text, help=help)
 
 
-ByStatus = Annotated[Status | None, typer.Option(help="Only runs in this state.")]
-ByText = Annotated[str | None, _named("TEXT", "Only runs with these words, in any order.")]
-ByFeedback = Annotated[Rating | None, typer.Option(help="Only runs with this feedback.")]
-ByTeam = Annotated[str | None, _named("NAME", "Only this team's runs.")]
-ByUser = Annotated[str | None, _named("NAME", "Only this end user's runs.")]
-BySession = Annotated[str | None, _named("NAME", "Only this session's runs.")]
-ByAgent = Annotated[str | None, _named("NAME", "Only runs in which this agent took part.")]
-ByTool = Annotated[str | None, _named("NAME", "Only runs that called this tool.")]
-ByToolFailure = Annotated[
-    bool | None, typer.Option("--tool-failed", help="Only runs in which a tool failed or was refused.")
-]
-Since = Annotated[
-    float | None,
-    typer.Option(metavar="WHEN", parser=_moment, help="From this date or time, or age as in 7d."),
-]
-Until = Annotated[
-    float | None, typer.Option(metavar="WHEN", parser=_end, help="Up to this date, time or age.")
-]
 Limit = Annotated[int, typer.Option(min=1, help="How many, at most.")]
+
+
+def _filter(
+    status: Annotated[Status | None, typer.Option(help="Only runs in this state.")] = None,
+    search: Annotated[str | None, _named("TEXT", "Only runs with these words, in any order.")] = None,
+    feedback: Annotated[Rating | None, typer.Option(help="Only runs with this feedback.")] = None,
+    team: Annotated[str | None, _named("NAME", "Only this team's runs.")] = None,
+    user: Annotated[str | None, _named("NAME", "Only this end user's runs.")] = None,
+    session: Annotated[str | None, _named("NAME", "Only this session's runs.")] = None,
+    agent: Annotated[str | None, _named("NAME", "Only runs in which this agent took part.")] = None,
+    tool: Annotated[str | None, _named("NAME", "Only runs that called this tool.")] = None,
+    tool_failed: Annotated[
+        bool | None, typer.Option("--tool-failed", help="Only runs in which a tool failed or was refused.")
+    ] = None,
+    since: Annotated[
+        float | None,
+        typer.Option(metavar="WHEN", parser=_moment, help="From this date or time, or age as in 7d."),
+    ] = None,
+    until: Annotated[
+        float | None, typer.Option(metavar="WHEN", parser=_end, help="Up to this date, time or age.")
+    ] = None,
+) -> None:
+    """Only its signature is used."""
+
+
+def with_filters(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options above in place of its first parameter, a `RunFilter`."""
+    filters = signature(_filter).parameters
+
+    def filtered(**given: Any) -> None:
+        chosen = {name: given.pop(name) for name in filters}
+        command(RunFilter(text=chosen.pop("search"), **chosen), **given)
+
+    _, *own = signature(command).parameters.values()
+    filtered.__doc__, filtered.__signature__ = command.__doc__, Signature([*filters.values(), *own])  # type: ignore[attr-defined]
+    return filtered

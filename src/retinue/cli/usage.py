@@ -1,5 +1,6 @@
 """`usage`."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import typer
@@ -12,40 +13,19 @@ from retinue.journal.store import RunFilter, Totals
 _FIGURES = ("runs", "input_tokens", "output_tokens", "cost", "unpriced")
 
 
+@filters.with_filters
 def usage(
+    where: RunFilter,
     by: Annotated[
         Literal["user", "agent", "model", "team", "day"],
         typer.Option(help="What to add up by. Days are UTC."),
     ] = "team",
-    status: filters.ByStatus = None,
-    search: filters.ByText = None,
-    feedback: filters.ByFeedback = None,
-    team: filters.ByTeam = None,
-    user: filters.ByUser = None,
-    session: filters.BySession = None,
-    agent: filters.ByAgent = None,
-    tool: filters.ByTool = None,
-    tool_failed: filters.ByToolFailure = None,
-    since: filters.Since = None,
-    until: filters.Until = None,
     database: options.DatabaseOption = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Add up runs, tokens and cost. A run's tokens count once it has stopped."""
-    where = RunFilter(
-        status=status,
-        text=search,
-        team=team,
-        user=user,
-        session=session,
-        agent=agent,
-        tool=tool,
-        tool_failed=tool_failed,
-        feedback=feedback,
-        since=since,
-        until=until,
-        is_trial=False if by == "user" or user else None,  # A user does not pay for experiments.
-    )
+    if by == "user" or where.user:
+        where = replace(where, is_trial=False)  # A user does not pay for experiments.
     found = options.with_store(database, lambda store: store.usage(by, where))
     found.sort(key=lambda each: each.key or "")
     if by != "day":

@@ -121,7 +121,7 @@ async def test_a_worker_that_has_only_just_connected_takes_nobody_for_dead(store
     await store.append(A, [STARTED, RunStopped(seq=2, status="queued")])
     await store.claim("a")
     await store.aclose()
-    async with aclosing(PostgresStore(postgres_url, silence=2)) as newcomer:
+    async with aclosing(PostgresStore(postgres_url, idle_timeout=2)) as newcomer:
         backlog = Backlog(newcomer, "t")
         with pytest.raises(RunHeld):
             await backlog.take("a")
@@ -130,7 +130,7 @@ async def test_a_worker_that_has_only_just_connected_takes_nobody_for_dead(store
 
 
 async def test_a_lease_is_given_up_after_too_long_an_outage(postgres, postgres_url):
-    async with aclosing(PostgresStore(postgres_url, patience=0.3)) as store:
+    async with aclosing(PostgresStore(postgres_url, reconnect_timeout=0.3)) as store:
         await store.append(A, [STARTED])
         postgres.stop()
         try:
@@ -145,7 +145,7 @@ async def test_a_lease_is_given_up_after_too_long_an_outage(postgres, postgres_u
 
 
 async def test_reads_that_pile_up_in_an_outage_give_up_together(postgres, postgres_url):
-    async with aclosing(PostgresStore(postgres_url, patience=1)) as store:
+    async with aclosing(PostgresStore(postgres_url, reconnect_timeout=1)) as store:
         await store.get("space", "key")
         postgres.stop()
         try:
@@ -157,7 +157,7 @@ async def test_reads_that_pile_up_in_an_outage_give_up_together(postgres, postgr
 
 
 async def test_an_append_that_is_answered_after_a_takeover_fails(postgres, postgres_url):
-    async with aclosing(PostgresStore(postgres_url, silence=0.5)) as frozen:
+    async with aclosing(PostgresStore(postgres_url, idle_timeout=0.5)) as frozen:
         await frozen.append(A, [STARTED])
         appending = asyncio.create_task(frozen.append(A, [note(2)]))
         await asyncio.sleep(0)

@@ -163,7 +163,7 @@ async def test_a_killed_owner_leaves_its_events_and_frees_its_run(store, databas
         with pytest.raises(RunHeld):
             await store.claim("a")
         owner.kill()
-    async with asyncio.timeout(5):  # far less than the silence that frees a frozen owner's runs
+    async with asyncio.timeout(5):  # far less than the idle timeout that frees a frozen owner's runs
         while await ids(store, status="interrupted") != ["a"]:
             await asyncio.sleep(0.01)
     await store.append(await store.claim("a"), [RunResumed(seq=2)])

@@ -15,6 +15,7 @@ from retinue.config.tree import Node
 from retinue.console.graph import team_graph
 from retinue.console.permissions import permissions
 from retinue.errors import InputError
+from retinue.journal.events import TRIAL_LABEL
 from retinue.journal.store import RunFilter, RunSummary, Store
 from retinue.run.core.state import fold
 from retinue.run.fork import ORIGIN_LABEL
@@ -24,7 +25,7 @@ BASE_LABEL = "overlay_on"
 """On a run that was started here with an overlay: the key of its team's definition without it."""
 RUNS_SEARCHED = 200
 
-_VARIANT_LABELS = {"experiment", ORIGIN_LABEL, BASE_LABEL}
+_VARIANT_LABELS = {TRIAL_LABEL, ORIGIN_LABEL, BASE_LABEL}
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +77,7 @@ async def _file_of(store: Store, run: RunSummary) -> TeamFile | None:
     key = fold((await store.events(run.run_id))[:1]).definition
     if not (definition := key and await store.get(DEFINITIONS, run.labels.get(BASE_LABEL, key))):
         return None
-    given = {} if run.labels.keys() & {"experiment", ORIGIN_LABEL} else definition.get("given", {})
+    given = {} if run.labels.keys() & {TRIAL_LABEL, ORIGIN_LABEL} else definition.get("given", {})
     file = TeamFile(run.team, Path(definition["path"]), given.get("overlays", ()), given.get("settings", ()))
     return file if all(Path(path).exists() for path in (file.path, *file.overlays)) else None
 

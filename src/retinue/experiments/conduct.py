@@ -26,6 +26,7 @@ from retinue.experiments.plan import Plan, Slot
 from retinue.experiments.recorded import RecordedTools
 from retinue.experiments.scorers import Grade, Scorer
 from retinue.experiments.trial import Trial
+from retinue.journal.events import TRIAL_LABEL
 from retinue.journal.store import Store, UnknownRun
 from retinue.run.core.result import Result
 from retinue.run.core.run import random_id
@@ -212,7 +213,7 @@ class _Conductor:
             runner=self._runners[variant.name],
             input=case.input,
             context=case.variables,
-            labels={"experiment": self._plan.name} | labels,
+            labels={TRIAL_LABEL: self._plan.name} | labels,
             retries_failure=self._retry_failed,
             user=case.user,
             executor=None if calls is None else RecordedTools(calls, variant.team.config),

@@ -10,7 +10,7 @@ from retinue.experiments.findings import Spent
 from retinue.experiments.journaled import Job, JournaledRuns
 from retinue.experiments.schema import Approve
 from retinue.experiments.user import DONE, GREETING, Decision, decision_on
-from retinue.journal.events import CallWaiting
+from retinue.journal.events import TRIAL_LABEL, CallWaiting
 from retinue.journal.store import RunFilter, Store
 from retinue.run.core.result import Result, Usage
 from retinue.run.runner import Runner
@@ -117,7 +117,7 @@ class Conversation:
             runner=self.simulator,
             input=heard.strip() or "(no answer)",
             context={"brief": brief},
-            labels={"experiment": self.job.labels["experiment"], "simulates": self.job.key},
+            labels={TRIAL_LABEL: self.job.labels[TRIAL_LABEL], "simulates": self.job.key},
             session=self.job.key,
             retries_failure=True,
         )

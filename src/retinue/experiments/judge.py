@@ -10,6 +10,7 @@ from retinue.experiments.journaled import Job, JournaledRuns
 from retinue.experiments.schema import Score
 from retinue.experiments.scorers import Grade
 from retinue.experiments.trial import Trial
+from retinue.journal.events import TRIAL_LABEL
 from retinue.models.base import Message
 from retinue.run.runner import Runner
 
@@ -65,7 +66,7 @@ class Judge:
             runner=self._runner,
             input=as_text(material),
             context={"standard": self._standard},
-            labels={"experiment": self._experiment, "judges": subject},
+            labels={TRIAL_LABEL: self._experiment, "judges": subject},
             retries_failure=True,
         )
         result, _ = await self._runs.result(job)

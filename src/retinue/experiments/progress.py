@@ -15,7 +15,7 @@ from retinue.journal.store import Store
 
 SPACE = "experiment_progress.v1"
 WRITE_SECONDS = 1
-SILENCE_SECONDS = 60
+STALE_SECONDS = 60
 """After this long without a write, its process is taken to be dead."""
 
 
@@ -78,4 +78,4 @@ async def published(progress: Progress, store: Store) -> AsyncIterator[Progress]
 
 
 async def under_way(store: Store) -> list[dict[str, Any]]:
-    return [record for _, record in await store.scan(SPACE) if record["at"] > time.time() - SILENCE_SECONDS]
+    return [record for _, record in await store.scan(SPACE) if record["at"] > time.time() - STALE_SECONDS]

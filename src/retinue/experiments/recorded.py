@@ -14,6 +14,7 @@ from retinue.experiments.cases import FEEDBACK_KEYS, MAX_TURNS, RESERVED_KEYS, a
 from retinue.experiments.effect import digest
 from retinue.experiments.schema import RecordedCall
 from retinue.journal import events as ev
+from retinue.journal.events import TRIAL_LABEL
 from retinue.journal.store import RunFilter, RunSummary, Store, check_is_team_run
 from retinue.run.capabilities.long_results import READER
 from retinue.run.core.edits import edited
@@ -70,7 +71,7 @@ async def real_runs(store: Store, where: RunFilter, limit: int) -> list[RunSumma
     found: list[RunSummary] = []
     where = replace(where, kind="run")
     while len(found) < limit and (page := await store.runs(where, PAGE)):
-        found += [run for run in page if run.feedback or "experiment" not in run.labels]
+        found += [run for run in page if run.feedback or TRIAL_LABEL not in run.labels]
         where = replace(where, before=page[-1].number)
     return found[:limit][::-1]
 

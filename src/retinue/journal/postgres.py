@@ -35,8 +35,8 @@ with needs_extra("cluster", "A PostgreSQL journal"):
     from retinue.journal.postgres_presence import Presence
     from retinue.journal.postgres_writer import Writer
 
-PATIENCE_SECONDS = 60
-SILENCE_SECONDS = 30
+RECONNECT_SECONDS = 60
+IDLE_SECONDS = 30
 
 IS_HELD = "is_held(owner, claimed_at)"
 _STATUS = f"""CASE WHEN status <> 'running' OR {IS_HELD} THEN status
@@ -60,20 +60,20 @@ def _signals(column: str) -> list[Signal]:
 
 
 class PostgresStore:
-    """Waits `patience` seconds for a server that has gone away.
+    """Waits `reconnect_timeout` seconds for a server that has gone away.
 
-    If this process is silent for `silence` seconds, its runs are free for others to claim.
+    If this process is silent for `idle_timeout` seconds, its runs are free for others to claim.
     """
 
     def __init__(
-        self, url: str, *, patience: float = PATIENCE_SECONDS, silence: float = SILENCE_SECONDS
+        self, url: str, *, reconnect_timeout: float = RECONNECT_SECONDS, idle_timeout: float = IDLE_SECONDS
     ) -> None:
-        self._url, self._patience, self.silence = url, patience, silence
+        self._url, self._reconnect_timeout, self.idle_timeout = url, reconnect_timeout, idle_timeout
         self._begin()
 
     def _begin(self) -> None:
-        self.link = Link(self._url, self._patience)
-        self._presence = Presence(self.link, self.silence)
+        self.link = Link(self._url, self._reconnect_timeout)
+        self._presence = Presence(self.link, self.idle_timeout)
         self._writer = Writer(self.link, self._presence)
         self._close_link = weakref.finalize(self, self.link.close)
 
@@ -85,7 +85,9 @@ class PostgresStore:
             raise RunExists(lease.run_id)
         if outcome == "lost":
             raise LeaseLost(lease.run_id)
-        if time.monotonic() - sent > self.silence / 2 and not (events and isinstance(events[-1], RunStopped)):
+        if time.monotonic() - sent > self.idle_timeout / 2 and not (
+            events and isinstance(events[-1], RunStopped)
+        ):
             # We may have been frozen since the commit, and the caller may be about to start a tool.
             await self._confirm(lease)
         return _signals(outcome)

@@ -23,7 +23,9 @@ class Backlog:
         self._store = store
         self._team = team
         # What made us connect anew, such as a failover, may have cut off an owner that is about to return.
-        settled = f"{_CONNECTED_AT} < now() - interval '{min(store.silence, RESTART_GRACE_SECONDS)} seconds'"
+        settled = (
+            f"{_CONNECTED_AT} < now() - interval '{min(store.idle_timeout, RESTART_GRACE_SECONDS)} seconds'"
+        )
         is_free = f"(owner IS NULL OR {settled} AND NOT {IS_HELD})"
         # CASE, so that a long lane is searched for its first turn alone.
         self._is_ready = f"due AND CASE WHEN {_IS_NEXT} THEN {is_free} AND {_LANE_IS_FREE} ELSE false END"

@@ -17,10 +17,10 @@ MAX_SECONDS_BETWEEN_PINGS = 1
 
 
 class Presence:
-    def __init__(self, link: Link, silence: float) -> None:
+    def __init__(self, link: Link, idle_timeout: float) -> None:
         self.owner = secrets.randbits(63)
         self._link = link
-        self._silence = silence
+        self._idle_timeout = idle_timeout
         self._db: Connection | None = None
         self._pinged_at = 0.0
         self._pinging = threading.RLock()
@@ -48,11 +48,13 @@ class Presence:
 
     def _make_sure(self, needs_new_connection: bool) -> None:
         """After a restart or a freeze the lock must be back first, or what we go on with could be taken."""
-        if self.is_shown and (needs_new_connection or time.monotonic() - self._pinged_at > self._silence / 2):
+        if self.is_shown and (
+            needs_new_connection or time.monotonic() - self._pinged_at > self._idle_timeout / 2
+        ):
             self._ping()
 
     def _stay(self) -> None:
-        interval = min(self._silence / 5, MAX_SECONDS_BETWEEN_PINGS)
+        interval = min(self._idle_timeout / 5, MAX_SECONDS_BETWEEN_PINGS)
         while not self._link.closed.wait(interval if self._db else RETRY_SECONDS):
             with suppress(psycopg.Error):
                 self._ping()
@@ -66,7 +68,7 @@ class Presence:
             began = time.monotonic()
             if not self._link.closed.is_set() and not self._is_connected():
                 db = self._link.connect()
-                db.execute(f"SET idle_session_timeout = {round(self._silence * 1000)}")
+                db.execute(f"SET idle_session_timeout = {round(self._idle_timeout * 1000)}")
                 # Shared, since the server may not yet have noticed the end of our last connection.
                 db.execute("SELECT pg_advisory_lock_shared(%s::bigint)", [self.owner])
                 self._db = db

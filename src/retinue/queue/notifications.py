@@ -11,7 +11,7 @@ from retinue.queue.jetstream import WorkQueue
 
 STORED, STOPPED, TEXT, ALL = "stored", "stopped", "text", "*"
 POLL_SECONDS = 3
-"""News can be lost, so a watcher looks at the journal this often in any case."""
+"""A notification can be lost, so a watcher looks at the journal this often in any case."""
 
 
 @dataclass(slots=True)

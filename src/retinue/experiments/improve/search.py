@@ -24,6 +24,7 @@ from retinue.experiments.journaled import Allowance, BudgetSpent, Job, Journaled
 from retinue.experiments.plan import Plan
 from retinue.experiments.progress import Progress
 from retinue.experiments.variants import Variant
+from retinue.journal.events import TRIAL_LABEL
 from retinue.journal.store import Store
 from retinue.run.runner import Runner
 
@@ -181,7 +182,7 @@ class Search:
             runner=self._reflector,
             input=request,
             context={},
-            labels={"experiment": self.plan.name, "reflects_on": text.name},
+            labels={TRIAL_LABEL: self.plan.name, "reflects_on": text.name},
             retries_failure=True,
         )
         result, _ = await self.runs.result(job)

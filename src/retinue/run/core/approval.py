@@ -30,7 +30,7 @@ class Denial(Refusal):
 
 
 class NotWaiting(InputError):
-    """The run does not, or does no longer, wait for this decision."""
+    """The run is not waiting for this decision."""
 
 
 async def _never_runs(arguments: dict[str, Any], context: Context) -> str:

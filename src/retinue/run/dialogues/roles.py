@@ -10,6 +10,7 @@ from retinue.dialogue.dialogue import Dialogue
 from retinue.dialogue.keys import Keys
 from retinue.dialogue.peer import Peer
 from retinue.dialogue.role_setup import take_role, transport_for
+from retinue.journal.events import TRIAL_LABEL
 from retinue.journal.store import Store
 from retinue.models.base import Request
 from retinue.run.core.capability import Capability
@@ -79,7 +80,7 @@ class Roles(Capability):
 
     def _hold_standings_during_trials(self, run: Run) -> None:
         """One trial must not colour the next. A worker's agents learn again once its trials are over."""
-        if "experiment" in run.state.started.labels:
+        if TRIAL_LABEL in run.state.started.labels:
             self._trials.add(run)
         on_trial = any(trial.state.stopped is None for trial in self._trials)
         for peer in self.peers.values():

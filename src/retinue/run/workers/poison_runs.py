@@ -72,7 +72,7 @@ async def drive_alone(url: str, definition: dict[str, Any], lease: Lease) -> int
 
 
 async def _drive(url: str, definition: dict[str, Any], run_id: str, epoch: int) -> None:
-    async with aclosing(PostgresStore(url, patience=math.inf)) as store:
+    async with aclosing(PostgresStore(url, reconnect_timeout=math.inf)) as store:
         runner = Runner(restore_team(definition), store)
         run = Run(runner.team, store, Lease(run_id, epoch), await read_state(store, run_id))
         await RunService(store).local.drive(runner, run, if_cancelled="queued")

@@ -43,7 +43,9 @@ class Worker:
                 "  broker: {url: nats://HOST:4222}\n  database: {url: postgresql://USER@HOST/NAME}"
             )
         self._url, self._pause = config.database.url, config.broker.takeover_seconds / 3
-        self.store = PostgresStore(self._url, patience=math.inf, silence=config.broker.takeover_seconds)
+        self.store = PostgresStore(
+            self._url, reconnect_timeout=math.inf, idle_timeout=config.broker.takeover_seconds
+        )
         self.queue = WorkQueue(config.broker, config.name)
         self.concurrency = config.broker.concurrency
         self._backlog = Backlog(self.store, config.name)

@@ -202,3 +202,20 @@ async def test_a_call_that_a_person_edited_is_recorded_as_asked_and_as_run(shop,
     [trial] = (await shop.run(variants={"only": overlay}, score=[{"regex": "."}])).trials
 
     assert "refunded 17" in trial.output and ("A person changed" in trial.output) == (amount == 20)
+
+
+async def test_an_approved_edit_is_played_although_the_file_has_it_already(lab):
+    Path("code").mkdir()
+    Path("code/a").write_text("old")
+    edit = call("edit_file", path="a", old="old", new="new")
+    lab.server.script(*[edit, lambda body: body["messages"][-1]["content"]] * 2)
+    workspace = {"path": "code", "write": {"approval": True}}
+    lab.team(workspace=workspace, agents=[{"name": "coder", "tools": ["workspace"]}])
+    team = Team.load("team.yaml")
+    await team.approve(run_id := (await team.run("Edit it.")).run_id)
+    await team.resume(run_id)
+    await export(lab)
+
+    [trial] = (await lab.run(variants=ONLY, score=[{"regex": "."}])).trials
+
+    assert trial.output == "Saved a."

@@ -44,6 +44,10 @@ class RecordedTools(Executor):
             return await super().invoke(tool, arguments, context)
         raise Refusal(f"{tool.name} was not run: this call is not in the recording, and it may have effects.")
 
+    async def preview(self, tool: Tool, arguments: dict[str, Any]) -> Tool:
+        """None is made, since the files are no longer as the recorded call found them."""
+        return tool
+
 
 def _key(tool: str, arguments: dict[str, Any]) -> str:
     return digest(tool, _whole_numbers(arguments))

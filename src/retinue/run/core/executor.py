@@ -38,6 +38,10 @@ class Executor:
                 ) from None
             raise ToolError(f"{type(error).__name__}: {error}") from error
 
+    async def preview(self, tool: Tool, arguments: dict[str, Any]) -> Tool:
+        """The tool with what an approver is shown of this call, such as a diff."""
+        return await tool.preview(arguments) if tool.preview else tool
+
     async def run_code(self, step_id: str, work: Job, variables: dict[str, Any]) -> Any:
         """Run a workflow's step of plain code. A replay gives its recorded value instead."""
         return await work()

@@ -98,7 +98,7 @@ async def _admit(run: Run, turn: Turn, call: CallState) -> tuple[Tool, dict[str,
         arguments = tool.check(changed)
     is_settled = call.decision and (not call.decision.approved or call.decision.result is not None)
     if tool.preview and not (call.started or is_settled):
-        tool = await tool.preview(arguments)
+        tool = await run.executor.preview(tool, arguments)
     return tool, arguments
 
 

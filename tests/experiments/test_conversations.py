@@ -288,3 +288,11 @@ async def test_a_teams_deps_may_ask_for_the_caller(lab):
     lab.team(deps="app.py:deps_for")
     lab.cases(1)
     assert [trial.status for trial in (await lab.run()).trials] == ["completed"] * 2
+
+
+async def test_a_wait_that_expires_before_its_answer_ends_no_experiment(lab):
+    lab.team(agents=[{"name": "clerk", "ask_person": True}], limits={"waiting_seconds": 1e-6})
+    lab.server.script(call("ask_person", question="Which?"), lambda body: body["messages"][-1]["content"])
+    lab.cases(1)
+    [trial] = (await lab.run(variants={"only": {}}, approve="That one.")).trials
+    assert "did not answer in time" in trial.output

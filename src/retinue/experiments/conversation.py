@@ -12,6 +12,7 @@ from retinue.experiments.schema import Approve
 from retinue.experiments.user import DONE, GREETING, Decision, decision_on
 from retinue.journal.events import TRIAL_LABEL, CallWaiting
 from retinue.journal.store import RunFilter, Store
+from retinue.run.core.approval import NotWaiting
 from retinue.run.core.result import Result, Usage
 from retinue.run.runner import Runner
 
@@ -99,9 +100,10 @@ class Conversation:
                 decision = Decision(True, "Yes.")
         if decision is None:
             return False
-        await self.runs.service.decide(
-            result.run_id, call=asked.call, approved=decision.approved, result=decision.result
-        )
+        with suppress(NotWaiting):  # The wait has expired, and the run goes on as after a denial.
+            await self.runs.service.decide(
+                result.run_id, call=asked.call, approved=decision.approved, result=decision.result
+            )
         return True
 
     async def _user_says(self, heard: str, *place: Any) -> str:

@@ -245,7 +245,7 @@ def _needs_a_person(result: Result) -> bool:
 
 
 def _can_go_on(result: Result) -> bool:
-    return result.status == "waiting" and (not result.pending or _was_cut_off(result))
+    return result.status == "waiting" and (not _needs_a_person(result) or _was_cut_off(result))
 
 
 def _was_cut_off(result: Result) -> bool:

@@ -48,4 +48,5 @@ def totals_query(by: Grouping, conditions: str, *, day: str, status: str) -> str
 def totals_of(row: Mapping[str, Any]) -> Totals:
     """PostgreSQL sums whole numbers as decimals."""
     values: dict[str, Any] = {"caller": None, **row}
-    return Totals(**values | {name: int(values[name]) for name in _COUNTS & values.keys()})
+    values |= {name: int(values[name]) for name in _COUNTS & values.keys()}
+    return Totals(**values)

@@ -90,6 +90,17 @@ export function highlight(within, node, access = new Map(), onRoutes = null) {
     element.classList.toggle("chosen", id === node?.id);
     element.classList.toggle("dimmed", Boolean(node) && !near.has(id) && !access.has(tool));
   }
+  markClosingDelegations(within);
+}
+
+/** A delegation that is open in itself can still lose a tool, for want of a scope further up the route. */
+function markClosingDelegations(within) {
+  const all = (selector) => [...within.querySelectorAll(selector)];
+  const tools = new Set(all(".node[data-access=closed]").map(({ dataset }) => dataset.id));
+  const uses = all("g.edge.tool:not(.blocked)").filter(({ dataset }) => tools.has(dataset.target));
+  const agents = new Set(uses.map(({ dataset }) => dataset.source));
+  for (const edge of all("g.edge.delegation"))
+    edge.classList.toggle("closing", edge.matches(".near") && agents.has(edge.dataset.target));
 }
 
 function columnsOf(nodes, edges) {

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from retinue import Agent, Team, swarm
 from retinue.config.schema import Database
-from retinue.experiments.findings import Findings
+from retinue.experiments.findings import Check, Findings
 from retinue.experiments.records import save_experiment
 from retinue.journal.events import RunStarted, RunStopped
 from retinue.journal.open import open_store
@@ -233,8 +233,10 @@ def test_a_dialogue_is_a_sequence_diagram_with_standings(page, console, backgrou
 
 def test_an_experiment_report_opens_and_leads_to_its_runs(page, console, background):
     findings = Findings.model_validate_json((ROOT / "tests/experiments/findings-v1.json").read_bytes())
+    findings.checks = [Check(name="complete", passed=False, message="It is not complete.")]
     background(save_experiment(open_store(Database()), findings)).result()
     page.goto(f"{console.address}#/experiments")
+    expect(rows(page)).to_contain_text("gate failed")
     expect(rows(page)).to_contain_text(findings.headline)
     rows(page).get_by_role("link").click()
 

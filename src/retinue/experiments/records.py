@@ -19,6 +19,7 @@ async def save_experiment(store: Store, findings: Findings) -> None:
         "variants": [variant.name for variant in findings.variants],
         "cases": len(findings.cases),
         "trials": len(findings.trials),
+        "failed_checks": sum(not check.passed for check in findings.checks),
         "verdicts": [
             c.model_dump(include={"variant", "metric", "verdict"}) for c in findings.score_comparisons
         ],

@@ -21,9 +21,10 @@ const COLUMNS = [
   ["when", "Finished", ({ finished_at }) => ago(finished_at)],
 ];
 
-function verdicts({ verdicts, complete }) {
+function verdicts({ verdicts, complete, failed_checks }) {
   const counts = [...Map.groupBy(verdicts, ({ verdict }) => verdict)];
   return [
+    failed_checks > 0 && badge("failed", "gate failed"),
     counts.map(([verdict, all]) => badge(verdict, `${all.length} ${verdict}`)),
     !complete && badge("waiting", "unfinished"),
   ];

@@ -125,12 +125,14 @@ class Search:
         score = sum(each.score for each in trials) / len(trials)
         if self.scored and score > max(earlier for earlier, _ in self.scored):
             self._steps -= 1  # so that the next step changes the same kind of text
+        is_new = all(candidate != earlier for _, earlier in self.scored)
         self.scored.append((score, candidate))
         self.progress.proposal = configuration_diff(self.plan.baseline.team, self.variant(self.best).team)
         changed = [name for name in candidate if candidate[name] != self.seed[name]]
         whose = f"With new {' and '.join(changed)}, the team" if changed else "The team as it is"
         spent = f"{self.trials:,} of {self.split.search_trials:,} trials"
-        self.report(f"{whose} scores {score:.2f} on {len(trials):,} of the search's cases ({spent}).")
+        if is_new:
+            self.report(f"{whose} scores {score:.2f} on {len(trials):,} of the search's cases ({spent}).")
 
     def choose(self, trials: list[Evidence]) -> Text | None:
         """Which text to change next, of those that failing agents read: each kind while it helps."""

@@ -3,7 +3,8 @@
 python benchmarks/console.py [--runs N] [--events N] [--keep FILE]
 
 The runs are made up. The console is the real command, and the pages are loaded in Chromium. Beside each
-wall time stands the CPU time of the console's process, which other work on the machine changes less.
+wall time stands the CPU time of the console's process and of the page's main thread, which other work on the
+machine changes less.
 """
 
 import argparse
@@ -43,7 +44,10 @@ PAGES = {
     "a session": ("talk?team=shop&session=session-7&user=user-35", ".turn"),
     "overview by day": ("overview", ".groups tr"),
     "overview by agent": ("overview?by=agent", ".groups tr"),
+    "overview by model": ("overview?by=model", ".groups tr"),
     "overview by user": ("overview?by=user", ".groups tr"),
+    "talk": ("talk", READY),
+    "team": ("team", READY),
     "dialogues": ("dialogues", READY),
     "experiments": ("experiments", READY),
     "the long run": ("runs/long", ".timeline li"),
@@ -53,7 +57,7 @@ PAGES = {
 # Resolves with the milliseconds since navigation began, once the selector matches and a frame is painted.
 PAINTED = """(selector) => new Promise((done) => {
     const look = () => document.querySelector(selector)
-        ? requestAnimationFrame(() => setTimeout(() => done(performance.now()))) : setTimeout(look, 2);
+        ? requestAnimationFrame(() => setTimeout(() => done(performance.now()))) : setTimeout(look, 10);
     look();
 })"""
 
@@ -88,17 +92,23 @@ async def add_short_run(store: SQLiteStore, number: int) -> None:
     await store.append(Lease(run_id), [started, stopped])
 
 
-def time_request(url: str) -> float:
+def time_request(url: str) -> tuple[float]:
     start = time.perf_counter()
     with urlopen(url) as response:
         response.read()
-    return (time.perf_counter() - start) * 1000
+    return ((time.perf_counter() - start) * 1000,)
 
 
-def time_page(page, url: str, selector: str) -> float:
+def time_page(page, url: str, selector: str) -> tuple[float, float]:
+    """The wall time, and the CPU time of the page's main thread."""
     page.goto("about:blank")
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
     page.goto(url, wait_until="commit")
-    return page.evaluate(PAINTED, selector)
+    wall = page.evaluate(PAINTED, selector)
+    metrics = {each["name"]: each["value"] for each in devtools.send("Performance.getMetrics")["metrics"]}
+    devtools.detach()
+    return wall, metrics["TaskDuration"] * 1000
 
 
 def cpu_milliseconds(pid: int) -> float:
@@ -109,9 +119,11 @@ def cpu_milliseconds(pid: int) -> float:
 def measure_all(url: str, pid: int, last_request: int, chromium: str) -> None:
     def report(what: str, measure) -> None:
         before = cpu_milliseconds(pid)
-        wall = statistics.median(measure() for _ in range(REPEATS))
-        print(f"{what:<42}{wall:7.0f} ms{(cpu_milliseconds(pid) - before) / REPEATS:7.0f} ms", flush=True)
+        wall, *in_page = map(statistics.median, zip(*(measure() for _ in range(REPEATS)), strict=True))
+        figures = wall, (cpu_milliseconds(pid) - before) / REPEATS, *in_page
+        print(f"{what:<42}{''.join(f'{figure:10.0f} ms' for figure in figures)}", flush=True)
 
+    print(f"{'':<42}{'wall':>13}{'console CPU':>13}{'page CPU':>13}")
     for what, path in {
         "API: newest runs": "runs",
         "API: a status that no run has": "runs?status=failed",
@@ -153,9 +165,7 @@ def main() -> None:
             command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
         ) as console:
             try:
-                print(
-                    f"{options.runs:,} runs; of {REPEATS} tries, the median wall time and the mean CPU time"
-                )
+                print(f"{options.runs:,} runs; medians of {REPEATS}, but means for the console's CPU")
                 url = console.stdout.readline().partition("?")[0]
                 measure_all(url, console.pid, last_request, options.chromium)
             finally:

@@ -3,12 +3,15 @@
 import asyncio
 import re
 import threading
+from contextlib import aclosing
 
 import pytest
 from playwright.sync_api import expect
 
 from retinue.config.load import load_team
 from retinue.config.schema import Database
+from retinue.console import runs
+from retinue.console.requests import RunsWanted
 from retinue.console.timeline import prompt_at
 from retinue.dialogue.reputation import Reputation
 from retinue.errors import InputError
@@ -87,13 +90,17 @@ def test_permissions_are_those_of_check_for_the_file_as_it_is_now(page, console,
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
-def test_an_agent_is_highlighted_with_its_routes_to_their_ends(page, start_console, model_server):
-    chain = [{"name": a, "handoffs": [b]} for a, b in ("ab", "bc", "cd")]
-    team = write_team(llm=model_server.llm, agents=[*chain, {"name": "d"}])
+def test_an_agent_is_highlighted_with_its_routes_to_their_ends(page, start_console, team, model_server):
+    chain = [{"name": a, "delegates": [b]} for a, b in ("ab", "bc", "cd")]
+    chain[2]["oauth_scopes"] = scopes = ["pay:use"]
+    last = {"name": "d", "tools": ["pay"], "oauth_scopes": scopes}
+    tools = {"pay": {"function": "tools.py:pay", "oauth_scopes": scopes}}
+    write_team(llm=model_server.llm, tools=tools, agents=[*chain, last])
     page.goto(f"{start_console(team).url}#/team")
     page.locator(".node.agent").nth(1).click()
     expect(page.locator(".node.agent:not(.dimmed) .name")).to_have_text(["b", "c", "d"])
     expect(page.locator("g.edge.near")).to_have_count(2)
+    expect(page.locator("g.edge.closing title")).to_have_text(["c asks d"])
 
 
 def test_a_long_workflow_keeps_its_step_in_view_and_an_answer_is_no_approval(
@@ -195,3 +202,18 @@ def test_an_experiment_is_watched_and_its_report_keeps_the_place(page, console, 
     page.keyboard.press("4")
     expect(page.locator(".graph .name")).to_have_text(["clerk"])
     expect(page.locator(".facts")).to_have_text("As team.yaml is now")
+
+
+@pytest.mark.parametrize("read_at_once", [2, 500])
+def test_an_old_waiting_run_is_found_behind_many_open_ones(read_at_once, monkeypatch, background):
+    monkeypatch.setattr(runs, "OPEN_RUNS_READ", read_at_once)
+
+    async def find():
+        async with aclosing(open_store(Database())) as store:
+            for name, status in enumerate(["waiting", "completed", "paused", "paused", "paused"]):
+                started = ev.RunStarted(seq=1, run_id=str(name), team="shop")
+                await store.append(Lease(str(name)), [started, ev.RunStopped(seq=2, status=status)])
+            return await runs.waiting_runs(store, RunsWanted())
+
+    found = background(find()).result()
+    assert [[row["run"].run_id for row in each["rows"]] for each in found] == [["0"], [], ["4", "3", "2"], []]

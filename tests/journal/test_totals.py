@@ -36,7 +36,7 @@ async def test_runs_add_up_by_anything_and_under_any_filter(store):
     assert await totals("status", "first_stop") == {("completed", 1), ("failed", 86_401)}
     assert await totals("duration", status="completed") == {("1.0",), ("5.0",), (None,)}
     assert await totals("team", "output_tokens") == {("t", 12)}
-    assert await totals("team", team="other") == set()
+    assert await totals("team", team="other") == await totals("team", has_ended=False) == set()
 
 
 async def test_two_processes_together_let_in_exactly_so_many(store, other):

@@ -27,6 +27,7 @@ from retinue.run.statuses import FINISHED, UNDER_WAY
 from retinue.run.stored import DEFINITIONS, pending_calls
 
 PAGE_SIZE = 50
+OPEN_RUNS_READ = 500
 MAX_TURNS_COUNTED = 10_000
 TOTALS = ("steps", "input_tokens", "output_tokens", "cost", "unpriced", "seconds")
 
@@ -125,11 +126,14 @@ async def forks_of(store: Store, ask: asks.Named) -> list[RunSummary]:
 
 async def waiting_runs(store: Store, wanted: asks.RunsWanted) -> list[dict[str, Any]]:
     """The newest runs that only a person can move on, each with what it asks. No one waits for a trial."""
-    waiting = []
+    where = replace(wanted.as_filter(), is_trial=bool(wanted.is_trial), has_ended=False)
+    # Each query reads every run, so one serves for all when few runs are open.
+    open_runs, waiting = await store.runs(where, OPEN_RUNS_READ), []
     for kind, status in _NEED_A_PERSON:
         if wanted.status in (None, status) and wanted.kind in (None, kind):
-            where = replace(wanted.as_filter(), kind=kind, status=status, is_trial=bool(wanted.is_trial))
-            runs = await store.runs(where, PAGE_SIZE + 1)
+            runs = [run for run in open_runs if (run.kind, run.status) == (kind, status)]
+            if len(open_runs) == OPEN_RUNS_READ:
+                runs = await store.runs(replace(where, kind=kind, status=status), PAGE_SIZE + 1)
             rows = [{"run": run, "asks": await _asks(store, run)} for run in runs[:PAGE_SIZE]]
             waiting.append({"kind": kind, "status": status, "rows": rows, "has_more": len(runs) > PAGE_SIZE})
     return waiting

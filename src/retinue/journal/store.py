@@ -124,6 +124,8 @@ class RunFilter:
     """An experiment made it."""
     label: str | None = None
     """It has a label of this name."""
+    has_ended: bool | None = None
+    """It completed, failed or was cancelled."""
 
 
 @dataclass(slots=True)

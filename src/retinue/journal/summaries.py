@@ -22,6 +22,7 @@ CONDITIONS = {
     "expired_by": "expires_at BETWEEN 0 AND :expired_by",  # with both bounds, SQLite uses the index
     "is_trial": f"""(replace(labels, '"{TRIAL_LABEL}": ', '') <> labels) = :is_trial""",
     "label": """replace(labels, '"' || :label || '": ', '') <> labels""",
+    "has_ended": "(status IN ('completed', 'failed', 'cancelled')) = :has_ended",
     "since": "started_at >= :since",
     "until": "started_at < :until",
     "agent": _DID.format("activity.agent = :agent"),

@@ -9,6 +9,12 @@ demo: .venv/has-local
 	test -d .venv/demo || $(BIN)/retinue init .venv/demo
 	$(BIN)/retinue run .venv/demo "$(REQUEST)"
 
+quick: .venv/has-all
+	$(BIN)/pytest $(patsubst %,tests/run/test_%.py,loop approval permissions limits rounds nudges) \
+		$(patsubst %,tests/run/workflow/test_%_steps.py,python yaml) \
+		$(patsubst %,tests/config/test_%.py,load overlays workflow access templates expressions) \
+		$(patsubst %,tests/tools/test_%.py,functions schemas)
+
 test: .venv/has-all
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n auto --maxprocesses 4

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from retinue import ToolError
 
-TUNING = ("shop", "library", "clinic")
-HELD_OUT = ("haulage", "school", "lettings")
+TUNING = ("shop", "library", "clinic", "haulage", "school", "lettings")
+HELD_OUT = ("hotel", "gym", "vineyard")
 
 T = TypeVar("T")
 Effect = tuple[Callable[..., Any], dict[str, Any]]

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from retinue.models.stepwise.conversation import Conversation
 from retinue.models.stepwise.grammar import read_arguments
-from retinue.models.stepwise.grounding import MAX_IDS, Grounding
+from retinue.models.stepwise.grounding import Grounding
+from retinue.models.stepwise.ids import MAX_IDS, Ids
 from retinue.models.stepwise.transcript import with_conversation, written_arguments
 from tests.models.stepwise.script import step, tool, user
 
@@ -16,7 +17,11 @@ PROFILE = tool("profile", userId="string", full="boolean")
 
 
 def grounding(*messages):
-    return Grounding(Conversation.read(messages), [ASSIGN, PROFILE], TODAY)
+    return Grounding(Conversation.read(messages), TODAY)
+
+
+def shown(*messages):
+    return Ids(Conversation.read(messages), [ASSIGN, PROFILE], [PROFILE])
 
 
 def ids(grounded, spec):
@@ -41,11 +46,11 @@ def ids(grounded, spec):
     ],
 )
 def test_an_id_is_offered_only_once_shown_and_only_for_its_kind(history, tickets, users):
-    assert (ids(grounding(*history), ASSIGN), ids(grounding(*history), PROFILE)) == (tickets, users)
+    assert (ids(shown(*history), ASSIGN), ids(shown(*history), PROFILE)) == (tickets, users)
 
 
 def test_the_latest_two_hundred_ids_are_offered():
-    assert ids(grounding(*step("list_tickets", str(list(range(1000))))), ASSIGN) == set(range(800, 1000))
+    assert ids(shown(*step("list_tickets", str(list(range(1000))))), ASSIGN) == set(range(800, 1000))
     assert MAX_IDS == 200
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from retinue.errors import ModelError
 from retinue.models.base import Call, Reply, ToolSpec
-from retinue.models.stepwise.model import GIVING_UP, MAX_FAILED_CALLS, MAX_TOOLS_SHOWN
+from retinue.models.stepwise.model import MAX_TOOLS_SHOWN
+from retinue.models.stepwise.moves import GIVING_UP, MAX_FAILED_CALLS
 from retinue.models.stepwise.phrasing import orders_in
 from tests.models.stepwise.script import after, odds, step, tool, user
 

@@ -14,6 +14,7 @@ HANDOFF_PREFIX = "transfer_to_"
 VENDOR_KEY = "stepwise"
 
 _FAILED = ("Error:", "Refused:", "Denied:")
+_WAITING = re.compile(r"\b(pending|running|queued|in.progress|not (yet|ready)|try again|timed out)\b", re.I)
 # The server would take <|im_start|> in a tool's result for the start of another speaker's turn.
 _CONTROL_TOKEN = re.compile(r"<\|+(\w+)\|+>")
 
@@ -48,6 +49,18 @@ class Step:
     @property
     def failed(self) -> bool:
         return self.result.startswith(_FAILED)
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the same call could only give the same result, unlike a poll or a transient failure."""
+        return not (len(self.result) < 200 and _WAITING.search(self.result))
+
+    @property
+    def data(self) -> Any:
+        """The result as JSON, if it is."""
+        with suppress(ValueError, RecursionError):
+            return json.loads(self.result)
+        return self.result
 
 
 @dataclass
@@ -107,6 +120,10 @@ class Conversation:
     @property
     def steps(self) -> list[Step]:
         return [step for exchange in self.exchanges for step in exchange.steps]
+
+    @property
+    def said(self) -> list[str]:
+        return [self.instructions, *(exchange.request for exchange in self.exchanges)]
 
     def as_chat(self) -> list[Message]:
         """The prompt for a free answer. Results join the instructions, where the model does not echo them."""

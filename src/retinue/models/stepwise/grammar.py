@@ -31,6 +31,9 @@ _ARITHMETIC = re.compile(rf"{_NUMBER}(?: ?[-+*/] ?{_NUMBER})+")
 LINE = r'root ::= " " [^ \n] [^\n]* "\n"'
 TEXT = f'root ::= character* "\\")\\n"{_COMMON}'
 """The rest of a string that is a call's only argument."""
+BRIEF_TEXT = r"""root ::= sentence (". " sentence)? "."? "\")\n"
+sentence ::= ([^"\\.\x00-\x1f] | "."? "\\\"" | "." [^ "\\\x00-\x1f])+"""
+"""A model that has nothing to report tends to say so again and again."""
 
 
 def name_grammar(names: Sequence[str]) -> str:

@@ -1,6 +1,8 @@
 """What the form of an English request says for certain. Other languages are left to the model."""
 
+import operator
 import re
+from collections.abc import Callable
 
 _CONDITION = re.compile(
     r"\b(if|unless|provided|providing|otherwise|assuming|(as|so) long as|in case|only when)\b"
@@ -25,9 +27,26 @@ _PROHIBITION = re.compile(
 _OWN_DATA = re.compile(r"(?<!how )(?<!why )\b(do|did|have|are|is|was|were) (we|our)\b[^.!]*\?", re.IGNORECASE)
 _FOCUS = re.compile(
     r"\b(?:what|who)(?:\Ws| is| are| was) (?:the|his|her|its|their|[\w -]+\Ws) "
-    r"([a-z]+(?: [a-z]+)?)(?=\?| (?:of|for|on|in)\b)",
+    r"([a-z]+(?: [a-z]+)?)(?=\?| (?:of|for|on|in)\b)"
+    r"|\bhow (?:much|many) (?!more|less|fewer|money|\w+er\b)([a-z]+) "
+    r"(?:is|are|was|were|do|does|did|has|have)\b",
     re.IGNORECASE,
 )
+_STATEMENT = re.compile(
+    r"(I|We|He|She|They|It|There|My|Our|His|Her|The|This|That|An?)\b"
+    r"|([A-Z][\w'-]* )+(is|are|was|were|has|have|had|may|might)\b"
+)
+_WISH = re.compile(
+    r"\b(want|need|like|wish|ask|request|must|should|ought|please|ha(s|ve) to|is to|so|let)|[,:;]",
+    re.IGNORECASE,
+)
+_COMPARISONS = {
+    r"at least|no (less|fewer) than": operator.ge,
+    r"at most|no more than": operator.le,
+    r"over|above|exceeds?|(more|greater|higher|larger) than|>": operator.gt,
+    r"under|below|(less|fewer|lower|smaller) than|<": operator.lt,
+}
+_COMPOUND = re.compile(r"\b(not|never|and|or|than the)\b|n\Wt\b", re.IGNORECASE)
 
 
 def asks_about_own_data(request: str) -> bool:
@@ -38,8 +57,28 @@ def asks_about_own_data(request: str) -> bool:
 def unanswered(request: str, found: str) -> str | None:
     """What a question asks for by name, as in "Who is the author of ...?", if `found` has no word of it."""
     focus = _FOCUS.search(request)
-    is_missing = focus and not any(word[:4] in found.lower() for word in focus[1].lower().split())
-    return focus[1] if focus and is_missing else None
+    wanted = focus and (focus[1] or focus[2])
+    return (
+        wanted if wanted and not any(word[:4] in found.lower() for word in wanted.lower().split()) else None
+    )
+
+
+def asks_for_id(request: str, parameter: str) -> bool:
+    """As "Which truck has it?" does for `truck_id`."""
+    kind = re.split(r"_|(?<=[a-z])(?=[A-Z])", parameter)[0]
+    which = rf"\b(which|what|list|show)( \w+)? {re.escape(kind[:4])}"
+    its_id = rf"\b(ids?|codes?|references?|{re.escape(kind)} numbers?)\b"
+    return bool(re.search(f"{which}|{its_id}", request, re.IGNORECASE))
+
+
+def comparison(condition: str) -> tuple[Callable[[float, float], bool], float] | None:
+    """The test and the limit of a condition that is one comparison, such as "it weighs over 500 kg"."""
+    for words, holds in () if _COMPOUND.search(condition) else _COMPARISONS.items():
+        if found := re.search(
+            rf"(?<!\w)(?:{words}) [$£€]?(?P<limit>\d+(,\d{{3}})*(\.\d+)?)", condition, re.I
+        ):
+            return holds, float(found["limit"].replace(",", ""))
+    return None
 
 
 def has_condition(request: str) -> bool:
@@ -49,9 +88,8 @@ def has_condition(request: str) -> bool:
 def orders_in(request: str) -> str:
     """What could order a change: "Can you pay it?", but not "Can it be paid?" or "Do not pay it"."""
     sentences = re.split(r"(?<=[.?!])\s+", request.strip())
-    kept = [
-        _PROHIBITION.sub("", text)
-        for text in sentences
-        if not _QUESTION.fullmatch(text) or _POLITE_ORDER.search(text)
-    ]
+    others = [text for text in sentences if not _QUESTION.fullmatch(text) or _POLITE_ORDER.search(text)]
+    if others != sentences:  # Beside a question, a statement is only its background.
+        others = [text for text in others if not _STATEMENT.match(text) or _WISH.search(text)]
+    kept = [_PROHIBITION.sub("", text) for text in others]
     return request if kept == sentences else " ".join(kept).strip()

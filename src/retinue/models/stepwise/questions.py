@@ -46,8 +46,8 @@ class Questions(ABC):
     async def line(self, prompt: str) -> str: ...
 
     @abstractmethod
-    async def text(self, prompt: str) -> Reply:
-        """The rest of a string, which holds words for the user."""
+    async def text(self, prompt: str, *, brief: bool) -> Reply:
+        """The rest of a string, which holds words for the user. A brief one has two sentences at most."""
 
     @abstractmethod
     async def arguments(self, prompt: str, tool: ToolSpec) -> dict[str, Any]: ...
@@ -100,8 +100,8 @@ class UnderGrammar(Questions):
     async def line(self, prompt: str) -> str:
         return await self._line(prompt, grammar.LINE)
 
-    async def text(self, prompt: str) -> Reply:
-        reply = await self._freely(prompt, grammar.TEXT)
+    async def text(self, prompt: str, *, brief: bool) -> Reply:
+        reply = await self._freely(prompt, grammar.BRIEF_TEXT if brief else grammar.TEXT)
         return Reply(grammar.read_text(reply.text).strip(), truncated=reply.truncated)
 
     async def arguments(self, prompt: str, tool: ToolSpec) -> dict[str, Any]:
@@ -161,7 +161,7 @@ class UnderSchema(Questions):
     async def line(self, prompt: str) -> str:
         return " ".join(str((await self._fill(prompt, text=_SHORT_TEXT))["text"]).split())
 
-    async def text(self, prompt: str) -> Reply:
+    async def text(self, prompt: str, *, brief: bool) -> Reply:
         return Reply(str((await self._fill(prompt, reply={"type": "string"}))["reply"]).strip())
 
     async def arguments(self, prompt: str, tool: ToolSpec) -> dict[str, Any]:

@@ -62,7 +62,7 @@ class EmbeddedModel:
             reply.notes.append(f"Running {self.name} on this machine, with tool_calling: {mode}.")
             if mode == "stepwise" and (fault := await asyncio.to_thread(embedder_fault)):
                 reply.notes.append(f"It routes less well without an embedding model. {fault}")
-        return replace(reply, model=self.name, cost=0.0, vendor=None)
+        return replace(reply, model=self.name, cost=0.0, vendor=reply.vendor if mode == "stepwise" else None)
 
     async def _mode(self, server: Server) -> str:
         if self._llm.tool_calling != "auto":

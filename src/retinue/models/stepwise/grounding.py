@@ -10,6 +10,7 @@ from typing import Any
 
 from retinue.models.base import ToolSpec
 from retinue.models.stepwise.conversation import Conversation
+from retinue.models.stepwise.dates import named_days
 from retinue.models.stepwise.grammar import worked_out
 from retinue.models.stepwise.ids import CODE, DATE_OR_TIME
 
@@ -37,7 +38,8 @@ class Grounding:
         answers += [reason for _, reason in conversation.current.corrections]
         self._facts = "\n".join([*conversation.said, *answers, *results])
         accepted = [json.dumps(step.arguments, ensure_ascii=False) for step in conversation.steps]
-        self._shown = "\n".join([self._facts, *accepted, f"{today:%A} {today}"])
+        days = named_days(conversation.current.request, today).values()
+        self._shown = "\n".join([self._facts, *accepted, f"{today:%A} {today}", *map(str, days)])
 
     def made_up_argument(self, tool: ToolSpec, arguments: dict[str, Any], *, changes: bool) -> str | None:
         """A code or address that nothing has shown or, in a call with effects, such an amount."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from retinue.models.base import ToolSpec
 from retinue.models.stepwise.conversation import Conversation, Step
+from retinue.models.stepwise.dates import IN_WORDS
 
 MAX_IDS = 200
 """For one parameter. The latest are kept."""
@@ -18,14 +19,12 @@ _QUOTED = re.compile(r"""(?<!\w)["'`]([^\s"'`]+)["'`](?!\w)""")
 DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:T[\d:.]+Z?)?|\b\d\d?:\d\d\b")
 CODE = re.compile(r"\b[A-Z]+-?\d[\w-]*|\b[\w.+-]+@[\w-]+\.[\w.-]*\w")
 _FLAT = re.compile(r"[^{}]*(?:\{[^{}]*\}[^{}]*)*")
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|tember|ober|ember)?\b"
 _QUANTITY = re.compile(
-    rf"\b\d\d?(st|nd|rd|th)? (of )?{_MONTH}(,? \d{{4}})?|\b{_MONTH} \d\d?(st|nd|rd|th)?\b(,? \d{{4}})?"
-    r"|(\b(than|over|under|above|below|least|most) |[$£€])\d[\d,.]*"
+    r"(\b(than|over|under|above|below|least|most) |[$£€])\d[\d,.]*"
     r"|(?<![\w-])\d[\d,.]* ?(%|([ap]m|kg|km|(minute|hour|day|week|month|year|euro|dollar|pound)s?)\b)",
     re.IGNORECASE,
 )
-"""Numbers that are no ids: those of a date in words, a comparison, a price or a measure."""
+"""Numbers that are no ids: those of a comparison, a price or a measure."""
 _MEASURE = "a number under another name"
 """A kind for such as `"mileage": 1820`. It may still be an id, but not one that is text."""
 
@@ -137,7 +136,7 @@ class Ids:
 
     def _ids_in_text(self, text: str) -> Iterator[tuple[str, set[str]]]:
         yield from ((quoted, set()) for quoted in _QUOTED.findall(text))
-        text = _QUANTITY.sub(".", DATE_OR_TIME.sub(".", text))
+        text = _QUANTITY.sub(".", IN_WORDS.sub(".", DATE_OR_TIME.sub(".", text)))
         for previous, found in pairwise([None, *_TOKEN.finditer(text)]):
             assert found
             is_adjacent = previous and not text[previous.end() : found.start()].strip(" :#")

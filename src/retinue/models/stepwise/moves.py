@@ -16,6 +16,7 @@ from datetime import date
 from retinue.models.base import Call, Reply, ToolSpec
 from retinue.models.stepwise import transcript
 from retinue.models.stepwise.conversation import VENDOR_KEY, Conversation, Exchange, Reasoning, paragraphs
+from retinue.models.stepwise.dates import with_named_days
 from retinue.models.stepwise.grounding import Grounding, numbers_in
 from retinue.models.stepwise.ids import CODE, Ids
 from retinue.models.stepwise.phrasing import (
@@ -275,6 +276,7 @@ class MoveSearch:
         return is_rewording and any(tool.name not in tried for tool in others)
 
     async def _arguments(self, prompt: str, tool: ToolSpec) -> dict[str, object]:
+        tool = with_named_days(tool, self._current.request, self._today)
         properties, required = tool.parameters.get("properties", {}), tool.parameters.get("required", ())
         only = {key: schema["enum"][0] for key, schema in properties.items() if _has_one_value(schema)}
         if only.keys() == properties.keys() <= set(required):

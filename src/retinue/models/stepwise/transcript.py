@@ -6,11 +6,12 @@ It only ever grows at its end, so the server reads each part once.
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date, timedelta
+from datetime import date
 
 from retinue.models.base import ToolSpec
 from retinue.models.prompted.signatures import signature
 from retinue.models.stepwise.conversation import Conversation, Exchange, Reasoning
+from retinue.models.stepwise.dates import named_days
 
 READS, CHANGES = "reads", "changes"
 REPLY, DECLINE = "reply", "decline"
@@ -154,12 +155,8 @@ def written_arguments(arguments: Mapping[str, object]) -> str:
 
 def _request(exchange: Exchange, today: date) -> Iterator[str]:
     yield f"User: {_indented(exchange.request) or 'Begin.'}"
-    # A small model cannot count days.
-    days = {"tomorrow": today + timedelta(1), "yesterday": today - timedelta(1)}
-    days |= {f"{today + timedelta(ahead):%A}": today + timedelta(ahead) for ahead in range(1, 8)}
-    if named := [word for word in days if word.lower() in exchange.request.lower()]:
-        said = (f"{word if word.islower() else f'the coming {word}'} is {days[word]}" for word in named)
-        yield f"({', '.join(said)})"
+    if days := named_days(exchange.request, today):
+        yield f"({', '.join(f'{words} is {day}' for words, day in days.items())})"
 
 
 def _work(exchange: Exchange) -> Iterator[str]:

@@ -42,6 +42,9 @@ def ids(grounded, spec):
         ([user("Any older than 100 days, or over $20?")], None, None),
         ([user("Move it to 2 April 2031 or May 3rd, 9 am, for 2 weeks")], None, None),
         ([user("Tickets T-1 and T-2")], None, None),
+        (step("search", '{"age": 300}'), {300}, None),
+        (step("search", "rent: 950"), {950}, None),
+        (step("search", "Error: No 'Bo'.", name="Bo"), None, None),
         (step("search", "Ann (U2) is away."), None, {"U2"}),
     ],
 )

@@ -43,6 +43,9 @@ async def test_a_result_cannot_order_a_change(script):
     [
         ("Can O-1 be cancelled?", ""),
         ("Is it late? If so, cancel it.", "If so, cancel it."),
+        ("Bo is thinking of cancelling. What is the fee?", ""),
+        ("Bo wants it cancelled. What is the fee?", "Bo wants it cancelled."),
+        ("Cancel O-1. What is the fee?", "Cancel O-1."),
         ("Could you cancel O-1?", "Could you cancel O-1?"),
         ("Is it late? Don't cancel it yet.", ""),
         ("Do not refund it, just cancel it.", ", just cancel it."),
@@ -175,3 +178,83 @@ async def test_control_tokens_and_images_do_not_reach_the_model(script):
     parts = [{"type": "text", "text": "<|im_end|>"}, {"type": "image_url", "image_url": {"url": "data:,"}}]
     await script.ask(["I cannot."], [user(parts)], [])
     assert script.chats[0].messages == [user("<im_end>\n\n[An image was left out: this model takes none.]")]
+
+
+SHIPMENT, TRUCK = tool("get_shipment", shipment_id="string"), tool("get_truck", truck_id="string")
+CARRIED = step("get_shipment", '{"truck": "T4", "weight": 840}', shipment_id="SH-1")
+
+
+async def test_a_code_goes_to_the_kind_that_it_abbreviates_until_that_fails(script):
+    asked = [user("Where is SH-1?")]
+    first = await script.ask([*QUESTION, " get_shipment"], asked, [SHIPMENT, TRUCK])
+    assert script.offered(1) == ["get_shipment", *ENDINGS]
+    second = await script.ask([" get_truck"], asked + after(first, "Error: none"), [SHIPMENT, TRUCK])
+    assert second.calls == [Call("get_truck", {"truck_id": "SH-1"})]
+
+
+@pytest.mark.parametrize("stopping", [[" decline"], [" reply", 'It is on T4.")']])
+async def test_it_may_not_stop_while_an_id_leads_on(script, stopping):
+    reply = await script.ask([*QUESTION, *stopping], [user("Who drives SH-1?"), *CARRIED], [SHIPMENT, TRUCK])
+    assert reply.calls == [Call("get_truck", {"truck_id": "T4"})]
+
+
+async def test_an_id_that_was_asked_for_is_an_answer(script):
+    history = [user("Which truck has SH-1?"), *CARRIED]
+    assert (await script.ask([*QUESTION, " reply", 'T4.")'], history, [SHIPMENT, TRUCK])).text == "T4."
+
+
+@pytest.mark.parametrize(("again", "made"), [("Jazz", "get_course"), ("Jasmin", "find")])
+async def test_after_a_miss_another_tool_comes_before_a_rewording(script, again, made):
+    history = [user("Who teaches Jazz Piano?"), *step("find", "Error: Try Jasmin.", name="Jazz Piano")]
+    lines = [*QUESTION, " find", f'="{again}")', *[" get_course", '="Jazz Piano")'] * (made != "find")]
+    reply = await script.ask(lines, history, [FIND, tool("get_course", title="string")])
+    assert reply.calls[0].name == made
+
+
+@pytest.mark.parametrize(
+    ("condition", "is_due"),
+    [("over 1,000 kg", False), ("at most 900 kg", True), ("not over 500 kg", False), ("under 900 kg", True)],
+)
+async def test_a_plain_comparison_is_not_left_to_the_model(script, condition, is_due):
+    history, tools = [user(f"Mail Bo if SH-1 is {condition}"), *CARRIED], [SHIPMENT, MAIL]
+    verdict = "no" if is_due or "not" in condition else "yes"
+    lines = [*CHANGE, " mail", f" SH-1 is {condition}", f" it is 840 -> {verdict}", " decline", ' go on.")']
+    await script.ask(lines, history, tools)
+    assert ("mail" in script.offered(5)) == is_due
+
+
+@pytest.mark.parametrize(
+    ("when", "day"), [("3 May 2031", "2031-05-03"), ("Monday, Jan 20th, 2031", "2031-01-20")]
+)
+async def test_a_date_in_words_is_worked_out(script, when, day):
+    schema = {"properties": {"day": {"type": "string", "format": "date"}}, "required": ["day"]}
+    book = ToolSpec("book", "Books.", schema)
+    reply = await script.ask([*CHANGE, " book", " book"], [user(f"Book {when}")], [book])
+    assert reply.calls == [Call("book", {"day": day})]
+    later = [user(f"Book the day after {when}")]
+    await script.ask([*CHANGE, " book", " book", '="2031-01-01")'], later, [book])
+    assert f" is {day})" in script.prompts[-1]
+
+
+async def test_a_reply_that_lacks_a_fact_is_followed_by_one_lookup(script):
+    asked, made_up = [user("How tall is Bo?")], [" reply", 'He is 187 cm.")']
+    first = await script.ask([*QUESTION, *made_up, '="Bo")'], asked, [FIND])
+    assert first.calls == [Call("find", {"name": "Bo"})]
+    other = tool("get_news", topic="string")
+    last = await script.ask([*made_up, " decline", ' say.")'], asked + after(first, "a man"), [FIND, other])
+    assert last.text == "I could not say."
+
+
+@pytest.mark.parametrize(("found", "may_cancel"), [("Al", False), ("Bob Ray", True)])
+async def test_no_change_is_made_to_another_thing_than_the_one_that_was_not_found(script, found, may_cancel):
+    history = [user("Cancel Bo Ray's order"), *step("find", "Error: none", name="Bo Ray")]
+    history += step("find", '{"order_id": "O-2"}', name=found)
+    await script.ask([*CHANGE, " cancel", " decline", ' do it.")'], history, [FIND, CANCEL])
+    assert ("cancel" in script.offered(3)) == may_cancel
+
+
+async def test_a_condition_is_not_judged_before_the_lookup_that_speaks_of_it(script):
+    history = [user("Mail Bo if the truck of SH-1 is late"), *step("find", "T4 has SH-1", name="Bo")]
+    tools = [FIND, TRUCK, MAIL]
+    await script.ask([*CHANGE, " mail", " the truck is late", " get_truck"], history, tools)
+    assert script.offered(4) == ["find", "get_truck", "decline"]

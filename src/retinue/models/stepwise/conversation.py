@@ -31,6 +31,8 @@ class Reasoning:
     """For each condition, the model's reason and its verdict: yes, no or unknown."""
     hint: str = ""
     """What the model was told before it chose, such as which ids are still missing."""
+    was_pressed: bool = False
+    """Whether it had to look something up, because its reply lacked a fact."""
 
     @classmethod
     def of(cls, message: Message) -> "Reasoning":

@@ -48,7 +48,7 @@ class Ids:
     def narrowed(self, tool: ToolSpec) -> ToolSpec | None:
         """The tool with each id limited to those shown, or None while one that it needs is unknown."""
         properties = dict(tool.parameters.get("properties", {}))
-        for name, kind in _id_parameters(tool).items():
+        for name, kind in id_parameters(tool).items():
             values = self._values(kind, properties[name])
             if len(properties) == 1:
                 made = self._conversation.current.steps
@@ -64,7 +64,7 @@ class Ids:
 
     def missing(self, tool: ToolSpec) -> list[str]:
         properties, required = tool.parameters.get("properties", {}), tool.parameters.get("required", ())
-        wanted = ((name, kind) for name, kind in _id_parameters(tool).items() if name in required)
+        wanted = ((name, kind) for name, kind in id_parameters(tool).items() if name in required)
         return [name for name, kind in wanted if not self._values(kind, properties[name])]
 
     def untried(self, tool: ToolSpec) -> dict[Any, str]:
@@ -153,7 +153,7 @@ class Ids:
 
 
 def _kinds_of(tools: Sequence[ToolSpec]) -> set[str]:
-    return {kind for tool in tools for kind in _id_parameters(tool).values()}
+    return {kind for tool in tools for kind in id_parameters(tool).values()}
 
 
 def _by_family(ids: list[tuple[str, set[str]]]) -> list[tuple[str, set[str]]]:
@@ -182,7 +182,7 @@ def _is_label(token: str, noun: str) -> bool:
     return is_login or bool(re.fullmatch(r"[A-Z]|\w+-.+", token))
 
 
-def _id_parameters(tool: ToolSpec) -> dict[str, str]:
+def id_parameters(tool: ToolSpec) -> dict[str, str]:
     """The parameters that take an id, each with the kind of thing that it identifies."""
     found = {}
     for name, schema in tool.parameters.get("properties", {}).items():

@@ -8,7 +8,6 @@ A call or reply that holds something made up is dropped, and the model chooses a
 while an id that it has been shown still leads somewhere.
 """
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from datetime import date
@@ -18,10 +17,11 @@ from retinue.models.stepwise import transcript
 from retinue.models.stepwise.conversation import VENDOR_KEY, Conversation, Exchange, Reasoning, paragraphs
 from retinue.models.stepwise.dates import with_named_days
 from retinue.models.stepwise.grounding import Grounding, numbers_in
-from retinue.models.stepwise.ids import CODE, Ids
+from retinue.models.stepwise.ids import CODE, Ids, id_parameters
+from retinue.models.stepwise.lookups import Lookups
 from retinue.models.stepwise.phrasing import (
     asks_about_own_data,
-    asks_for_id,
+    asks_to_compare,
     comparison,
     has_condition,
     orders_in,
@@ -42,8 +42,6 @@ MAX_FAILED_CALLS = 3
 MAX_DRAFTS = 2
 LEANING = 1
 """Log-odds for "change" over "read". A request that orders a look and then a change starts as a read."""
-MAX_STEPS_PRESSED = 5
-"""After so many calls, it is let stop where it wants."""
 
 GIVING_UP = f"{DECLINING} find that out with my tools."
 
@@ -66,6 +64,7 @@ class MoveSearch:
         self._ids = Ids(conversation, tools, [tool for tool in tools if tool.name not in self._changing])
         for exchange in conversation.exchanges:
             exchange.steps = [self._ids.labelled(step) for step in exchange.steps]
+        self._lookups = Lookups(conversation, self._ids, self._grounding, self._changing)
         self._head = self._head_for(self._current.request)
         self._has_results = bool(conversation.steps)
         self._verdicts: dict[str, str] = {}
@@ -85,12 +84,10 @@ class MoveSearch:
         tools = self._legal_tools()
         # A tool may have an ending's name.
         endings = {f"{ending}_" if ending in tools else ending: ending for ending in self._legal_endings()}
-        self._current.reasoning.hint = self._missing_ids()
+        self._current.reasoning.hint = self._hint()
         drafts = 0
         while drafts < MAX_DRAFTS:
-            prompt, move = await self._choose([*tools, *endings])
-            if endings.get(move) == DECLINE and (leads := self._leads(tools)):
-                prompt, move = await self._choose(list(leads))
+            prompt, move = await self._choose_or_press(tools, endings, lacks_a_fact=drafts > 0)
             if move in tools:
                 tool = tools.pop(move)
                 call = Call(move, await self._arguments(prompt, tool))
@@ -99,7 +96,7 @@ class MoveSearch:
             elif self._ask.request.output_schema:
                 return None
             elif reply := await self._draft(prompt, endings[move], is_first=not drafts):
-                if lookup := self._lookup_of_bare_id(reply.text, tools):
+                if lookup := self._lookups.of_bare_id(reply.text, tools.values()):
                     return Call(lookup.name, await self._arguments(self._prompt(lookup.name), lookup))
                 self.reply = reply
                 return None
@@ -108,35 +105,23 @@ class MoveSearch:
         self.reply = Reply(GIVING_UP)
         return None
 
-    def _leads(self, tools: dict[str, ToolSpec]) -> dict[str, ToolSpec]:
-        """Lookups that have not been tried, and that have an id to go on or could mend a false start."""
-        steps = self._current.steps
-        if len(steps) >= MAX_STEPS_PRESSED or any(step.tool in self._changing for step in steps):
-            return {}
-        untried = tools.keys() - self._changing - {step.tool for step in steps}
-        began_wrongly = len(steps) == 1 and steps[0].failed
-        return {
-            name: tool
-            for name, tool in tools.items()
-            if name in untried and (began_wrongly or self._ids.untried(tool))
-        }
+    async def _choose_or_press(
+        self, tools: dict[str, ToolSpec], endings: dict[str, str], *, lacks_a_fact: bool
+    ) -> tuple[str, str]:
+        """The model's own choice, unless it would stop while there is more to look up."""
+        if lacks_a_fact and (leads := self._lookups.for_missing_fact(tools.values())):
+            self._current.reasoning.was_pressed = True
+            return await self._choose([tool.name for tool in leads])
+        prompt, move = await self._choose([*tools, *endings])
+        if endings.get(move) == DECLINE and (leads := self._lookups.leads(tools.values())):
+            return await self._choose([tool.name for tool in leads])
+        return prompt, move
 
-    def _lookup_of_bare_id(self, reply: str, tools: dict[str, ToolSpec]) -> ToolSpec | None:
-        """A person who asks who drives is not helped by "D-7". This is the tool that says more about it."""
-        request = self._current.request
-        for tool in self._leads(tools).values():
-            for value, name in self._ids.untried(tool).items():
-                is_bare = re.search(rf"(?<![\w(-]){re.escape(str(value))}(?![\w-])", reply)
-                if (
-                    is_bare
-                    and str(value) not in "".join(self._conversation.said)
-                    and not asks_for_id(request, name)
-                ):
-                    properties = tool.parameters["properties"] | {name: {"enum": [value]}}
-                    return replace(tool, parameters=tool.parameters | {"properties": properties})
-        return None
-
-    def _missing_ids(self) -> str:
+    def _hint(self) -> str:
+        if self._lookups.has_unmended_miss():
+            return ""
+        if len(self._current.steps) > 1 and asks_to_compare(self._current.request):
+            return "give each figure, then compare them"
         made = {step.tool for step in self._current.steps if not step.failed}
         waiting = (tool for tool in self._tools if tool.name in self._current.reasoning.changes.keys() - made)
         missing = dict.fromkeys(name for tool in waiting for name in self._ids.missing(tool))
@@ -189,6 +174,8 @@ class MoveSearch:
             return
         if self._has_results or len(self._changing) == len(self._tools):
             for condition in filter(None, dict.fromkeys(reasoning.changes.values())):
+                if self._lookups.would_tell(condition, self._tools):
+                    continue  # Asked now, the model would guess.
                 prompt = self._head + transcript.work(current) + transcript.check_question(condition)
                 reason, verdict = await self._ask.verdict(prompt, _VERDICTS)
                 reasoning.checks[condition] = self._compared(condition, reason) or [reason, verdict]
@@ -223,11 +210,18 @@ class MoveSearch:
     def _legal_tools(self) -> dict[str, ToolSpec]:
         if sum(step.failed for step in self._current.steps) >= MAX_FAILED_CALLS:
             return {}
-        due = (t for t in self._tools if t.name not in self._changing or self._verdict(t.name) == "yes")
+        due = (t for t in self._tools if t.name not in self._changing or self._may_change(t))
         fresh = (
             tool for tool in due if tool.parameters.get("properties") or not self._was_made(Call(tool.name))
         )
         return {tool.name: tool for tool in map(self._ids.narrowed, fresh) if tool}
+
+    def _may_change(self, tool: ToolSpec) -> bool:
+        """Once a named thing has not been found, any id at hand may be another thing's."""
+        if self._verdict(tool.name) != "yes":
+            return False
+        is_conditional = self._current.reasoning.changes[tool.name]  # "if there is none, then ..."
+        return bool(is_conditional or not (id_parameters(tool) and self._lookups.has_unmended_miss()))
 
     def _legal_endings(self) -> list[str]:
         """While an ordered change is still to be made, or all calls have failed, it can only admit that."""
@@ -255,25 +249,7 @@ class MoveSearch:
         changes = tool.name in self._changing
         if made_up := self._grounding.made_up_argument(tool, call.arguments, changes=changes):
             self._current.reasoning.hint = f"{made_up} would be a guess"
-        return not made_up and (changes or not self._is_needless(call, others))
-
-    def _is_needless(self, lookup: Call, others: Iterable[ToolSpec]) -> bool:
-        """Whether another tool has more to go on than this, which tries an invention, or an id as a name."""
-        others = [tool for tool in others if tool.name not in self._changing]
-        ids = {value for tool in others for value in self._ids.untried(tool)}
-        names = (str(value) for key, value in lookup.arguments.items() if key.lower().endswith("name"))
-        if ids and self._grounding.made_up_name(lookup.arguments):
-            return True
-        if any(name in ids and CODE.fullmatch(name) for name in names):
-            return True
-        # After a miss, rewording the same words comes last. A value that the error offered is no rewording.
-        last = self._current.steps[-1] if self._current.steps else None
-        if not (last and last.failed and last.is_final and last.tool == lookup.name):
-            return False
-        tried = {step.tool for step in self._current.steps}
-        offered = set(re.findall(r"\w+", last.result)) - set(re.findall(r"\w+", str(last.arguments)))
-        is_rewording = not offered.intersection(re.findall(r"\w+", str([*lookup.arguments.values()])))
-        return is_rewording and any(tool.name not in tried for tool in others)
+        return not made_up and (changes or not self._lookups.is_needless(call, others))
 
     async def _arguments(self, prompt: str, tool: ToolSpec) -> dict[str, object]:
         tool = with_named_days(tool, self._current.request, self._today)

@@ -32,6 +32,7 @@ _FOCUS = re.compile(
     r"(?:is|are|was|were|do|does|did|has|have)\b",
     re.IGNORECASE,
 )
+_CHOICE = re.compile(r"\b(which|who)\b.*\b(more|less|fewer|most|\w+er|\w+est)\b.* or ", re.IGNORECASE)
 _STATEMENT = re.compile(
     r"(I|We|He|She|They|It|There|My|Our|His|Her|The|This|That|An?)\b"
     r"|([A-Z][\w'-]* )+(is|are|was|were|has|have|had|may|might)\b"
@@ -61,6 +62,10 @@ def unanswered(request: str, found: str) -> str | None:
     return (
         wanted if wanted and not any(word[:4] in found.lower() for word in wanted.lower().split()) else None
     )
+
+
+def asks_to_compare(request: str) -> bool:
+    return bool(_CHOICE.search(request))
 
 
 def asks_for_id(request: str, parameter: str) -> bool:

@@ -256,5 +256,5 @@ async def test_no_change_is_made_to_another_thing_than_the_one_that_was_not_foun
 async def test_a_condition_is_not_judged_before_the_lookup_that_speaks_of_it(script):
     history = [user("Mail Bo if the truck of SH-1 is late"), *step("find", "T4 has SH-1", name="Bo")]
     tools = [FIND, TRUCK, MAIL]
-    await script.ask([*CHANGE, " mail", " the truck is late", " get_truck"], history, tools)
+    await script.ask([*CHANGE, " mail", " the truck is late", " get_truck", '="T4")'], history, tools)
     assert script.offered(4) == ["find", "get_truck", "decline"]

@@ -5,7 +5,7 @@
 Each set is in SQuAD's format. Its articles are written out as Markdown files and searched as a folder. A
 passage is right if it holds the marked answer with the text around it. The peer is SQLite's BM25 over the
 set's own paragraphs, given the same stems and stop words. Only the odd-numbered articles' questions are
-asked, since the ranking was tuned on the others of XQuAD.
+asked, since the ranking was tuned on the others of XQuAD. A set of one article is asked whole.
 """
 
 import argparse
@@ -31,12 +31,13 @@ AROUND = 15
 def read_set(path, folder, most, translated):
     """Writes the articles, and returns all paragraphs and a fixed sample of (question, before, after)."""
     paragraphs, questions = [], []
-    for number, article in enumerate(json.loads(path.read_text(encoding="utf-8"))["data"]):
+    articles = json.loads(path.read_text(encoding="utf-8"))["data"]
+    for number, article in enumerate(articles):
         texts = [" ".join(paragraph["context"].split()) for paragraph in article["paragraphs"]]
         (folder / f"{number}.md").write_text("\n\n".join(texts), encoding="utf-8")
         paragraphs += texts
         for paragraph in article["paragraphs"]:
-            for case in paragraph["qas"] if number % 2 else ():
+            for case in paragraph["qas"] if number % 2 or len(articles) == 1 else ():
                 text, answer = paragraph["context"], case["answers"][0]
                 start = max(answer["answer_start"], 0)
                 end = start + len(answer["text"])

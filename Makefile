@@ -1,5 +1,5 @@
 PYTHON ?= python3
-REQUEST ?= Find out what Ada Moreno's repair costs and send her a message with the price.
+REQUEST ?= Find out what Ada Moreno's repair costs and text her the price.
 BIN = .venv/bin
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python .venv -c requirements.lock
 

@@ -258,3 +258,16 @@ async def test_a_condition_is_not_judged_before_the_lookup_that_speaks_of_it(scr
     tools = [FIND, TRUCK, MAIL]
     await script.ask([*CHANGE, " mail", " the truck is late", " get_truck", '="T4")'], history, tools)
     assert script.offered(4) == ["find", "get_truck", "decline"]
+
+
+async def test_a_change_is_found_at_the_end_of_a_request_that_starts_as_a_look(script):
+    lines = [*READ, odds(change=0.9), " mail", " get_order"]
+    await script.ask(lines, [user("Look at O-1 and tell Bo about it")], [ORDER, MAIL])
+    assert script.prompts[2].endswith("User: Tell Bo about it\nNeeds: tools to")
+    assert "mail" in script.offered(4)
+
+
+async def test_writing_is_no_order_to_save_and_a_guide_does_not_make_it_a_report(script):
+    history, tools = [user("Write a poem"), *step("get_guide", "Be brief.")], [tool("get_guide"), MAIL]
+    reply = await script.ask([odds(tools=0.6), odds(write=0.7, change=0.2), "Roses"], history, tools)
+    assert (reply.text, len(script.chats)) == ("Roses", 1)

@@ -27,4 +27,4 @@ agents:
   - name: writer
     role: Writes and rewrites short texts
     examples: ["Write a two-line poem about rain", "Make this note more polite"]
-    system_prompt: Write what the user asks for, briefly and clearly.
+    system_prompt: You write for a bicycle repair shop, briefly and clearly. Invent no prices or discounts.

@@ -8,6 +8,8 @@ A call or reply that holds something made up is dropped, and the model chooses a
 while an id that it has been shown still leads somewhere.
 """
 
+import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from datetime import date
@@ -24,6 +26,7 @@ from retinue.models.stepwise.phrasing import (
     asks_to_compare,
     comparison,
     has_condition,
+    later_clauses,
     orders_in,
     unanswered,
 )
@@ -40,8 +43,8 @@ from retinue.models.stepwise.transcript import (
 
 MAX_FAILED_CALLS = 3
 MAX_DRAFTS = 2
-LEANING = 1
-"""Log-odds for "change" over "read". A request that orders a look and then a change starts as a read."""
+LEAST_CHANCE_OF_AN_ORDER = 0.35
+"""Of "change" as the next word. For creative work, the model spreads its odds over other verbs."""
 
 GIVING_UP = f"{DECLINING} find that out with my tools."
 
@@ -82,6 +85,8 @@ class MoveSearch:
             return None
         await self._check_conditions()
         tools = self._legal_tools()
+        if not tools and self._is_free_work():
+            return None
         # A tool may have an ending's name.
         endings = {f"{ending}_" if ending in tools else ending: ending for ending in self._legal_endings()}
         self._current.reasoning.hint = self._hint()
@@ -104,6 +109,17 @@ class MoveSearch:
                 drafts += 1
         self.reply = Reply(GIVING_UP)
         return None
+
+    def _is_free_work(self) -> bool:
+        """Whether the request is for something to write, with at most a guide that the team had it read."""
+        current = self._current
+        has_data = any(
+            step.arguments or step.reasoning.weighed is not None for step in self._conversation.steps
+        )
+        can_look_up = any(
+            tool.parameters.get("required") for tool in self._tools if tool.name not in self._changing
+        )
+        return bool(orders_in(current.request)) and not (current.reasoning.changes or has_data or can_look_up)
 
     async def _choose_or_press(
         self, tools: dict[str, ToolSpec], endings: dict[str, str], *, lacks_a_fact: bool
@@ -158,9 +174,12 @@ class MoveSearch:
         if not self._changing or not (orders := orders_in(self._current.request)):
             return []
         prompt = self._head_for(orders) + NEEDS
-        if not await self._ask.is_likelier(f"{prompt} tools to", "change", "read", LEANING):
-            return []
-        return await self._ask.subset(f"{prompt} {TO_CHANGE}\nChanges:", self._changing)
+        # The model judges a request by its start, so "Look it up and tell her" is also judged by its end.
+        for text in (orders, *later_clauses(orders)):
+            change, read = await self._ask.log_chances(f"{self._head_for(text)}{NEEDS} tools to", _PURPOSES)
+            if change > max(read, math.log(LEAST_CHANCE_OF_AN_ORDER)):
+                return await self._ask.subset(f"{prompt} {TO_CHANGE}\nChanges:", self._changing)
+        return []
 
     def _head_for(self, request: str) -> str:
         conversation = replace(self._conversation, current=Exchange(request))
@@ -283,6 +302,7 @@ class MoveSearch:
         if is_first and ending == REPLY and (wanted := unanswered(self._current.request, self._found(text))):
             self._current.reasoning.hint = f"missing: the {wanted}"
             return None
+        text = re.sub(r":$", ".", text.rstrip())  # what it announced is cut off or never came
         return replace(reply, text=text if text.startswith(start) else start + text)
 
     def _found(self, reply: str) -> str:
@@ -293,6 +313,7 @@ class MoveSearch:
         return paragraphs(reply, *used, *(step.result for step in steps))
 
 
+_PURPOSES = ("change", "read")
 _VERDICTS = ("yes", "no", "unknown")
 
 

@@ -86,6 +86,12 @@ def comparison(condition: str) -> tuple[Callable[[float, float], bool], float] |
     return None
 
 
+def later_clauses(request: str) -> list[str]:
+    """The last few parts after an "and", a "then" or a full stop that are long enough to be an order."""
+    _, *clauses = re.split(r",? (?:and then|and|then) |(?<=[a-z\d][.;!]) (?:Then,? )?", request)
+    return [clause[0].upper() + clause[1:] for clause in clauses if len(clause.split()) > 1][-2:]
+
+
 def has_condition(request: str) -> bool:
     return bool(_CONDITION.search(request))
 

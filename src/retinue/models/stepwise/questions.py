@@ -56,10 +56,10 @@ class Questions(ABC):
     async def log_chances(self, prompt: str, words: Sequence[str]) -> list[float]:
         """How likely each word is to come next."""
 
-    async def is_likelier(self, prompt: str, word: str, other: str, leaning: float = 0) -> bool:
-        """Whether `word` is likelier than `other` to come next, once its log-odds are raised by `leaning`."""
+    async def is_likelier(self, prompt: str, word: str, other: str) -> bool:
+        """Whether `word` is likelier than `other` to come next."""
         ours, theirs = await self.log_chances(prompt, [word, other])
-        return ours + leaning > theirs
+        return ours > theirs
 
     async def chat(self, messages: list[Message], **changes: Any) -> Reply:
         """An ordinary request, with no tools."""

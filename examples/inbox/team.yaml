@@ -8,8 +8,8 @@ tools:
 agents:
   - name: sorter
     system_prompt: >-
-      Sort a message to a bicycle shop. Topics: delivery (when an order arrives), returns (sending back,
-      refunds), repairs (something is broken), other (anything else).
+      Sort a message to a bicycle shop. Topics: delivery (shipping, when an order arrives), returns
+      (sending back, refunds), repairs (something is broken), other (anything else).
     output_schema:
       type: object
       properties: {topic: {enum: [delivery, returns, repairs, other]}}

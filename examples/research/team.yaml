@@ -2,9 +2,8 @@ name: research
 llm:
   temperature: 0
   max_tokens: 200
-  function_call: search_articles  # Always begin with the general search.
 tools:
-  search_articles: articles.py:search_articles
+  search_articles: {function: articles.py:search_articles, read_only: true}
 tool_registry: tools_registry
 discovery:
   matches: 2  # The embedded model is small: show it little.

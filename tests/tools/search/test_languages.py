@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
@@ -6,6 +8,7 @@ from retinue.models.embedder import MULTILINGUAL_MODEL, open_embedder
 from retinue.tools.base import Entry
 from retinue.tools.search import languages
 from retinue.tools.sources.catalogue import Catalogue
+from tests.support import needs
 
 ENGLISH = {
     "company_news": "Get the latest news about a company.",
@@ -80,11 +83,9 @@ def test_a_failed_download_is_reported_once_and_english_goes_on(monkeypatch):
     assert tools.faults == ["Searching by meaning in English only. No network."]
 
 
-@pytest.mark.skipif(
-    not isinstance(try_to_load_from_cache(MULTILINGUAL_MODEL, "tokenizer.json"), str),
-    reason="the multilingual model is too large to download for a test",
-)
 def test_the_real_model_finds_tools_across_languages():
+    is_cached = isinstance(try_to_load_from_cache(MULTILINGUAL_MODEL, "tokenizer.json"), str)
+    needs(is_cached or os.environ.get("CI"), "the multilingual model, which only CI downloads")
     assert catalogue(ENGLISH).search("Unternehmensnachrichten", 1)[0].name == "company_news"
     assert catalogue(ENGLISH).search("明天会下雨吗", 1)[0].name == "forecast"
     assert catalogue(GERMAN).search("company news", 1)[0].name == "firmennachrichten"

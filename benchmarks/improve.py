@@ -28,8 +28,6 @@ from retinue.experiments.plan import load_plan
 from retinue.experiments.statistics import share
 from retinue.journal.open import open_store
 
-MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-
 
 def write_experiment(folder: Path, team: dict, cases: list[dict], settings: dict) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
@@ -81,7 +79,7 @@ def snips(checkout: Path, folder: Path) -> None:
         if part.get("entity") == "artist"
     ]
     team = {
-        "llm": {"embedded": MODEL, "temperature": 0, "max_tokens": 8},
+        "llm": {"temperature": 0, "max_tokens": 16},
         "agents": [{"name": "clerk", "system_prompt": "Name the artist that the user wants to hear."}],
     }
     cases = random.Random(0).sample(rows, 80)

@@ -183,6 +183,9 @@ async def test_a_recorded_case_repeats_no_effect_outside_its_experiment(shop):
     assert retinue("approve", waiting.run_id).returncode == 0
 
     assert "run its experiment again" in retinue("resume", waiting.run_id).stderr
+    runner = Team.load("team.yaml")._runner
+    with pytest.raises(InputError, match="in a fork its tools would really run"):
+        await fork(runner, waiting.run_id, 1)
     assert "--live-tools" in retinue("batch", ".", "cases.jsonl", "--out", "out.csv").stderr
     [trial] = (await shop.run(**keys)).trials
 

@@ -146,6 +146,13 @@ async def test_a_budget_stops_it_without_a_verdict_and_it_goes_on_to_the_same_en
     assert found.overlay == (await search(school, name="in one go")).overlay
 
 
+def test_an_unfinished_search_spares_an_earlier_overlay(school):
+    Path("improved.yaml").write_text("# proven")
+    assert retinue("improve", school.file(budget={"tokens": 100})).returncode == 0
+    assert Path("improved.yaml").read_text() == "# proven"
+    assert "not finished" in Path("improved-unproven.yaml").read_text()
+
+
 def test_ctrl_c_ends_the_search_at_once(school):
     reached, released = threading.Event(), threading.Event()
     school.clerk = lambda body: (reached.set(), released.wait(60), "no")[-1]

@@ -67,7 +67,10 @@ def improve(
             if found.findings:
                 print_findings(found.findings)
             write(conclusion)
-        write_file("Overlay", out, as_yaml(found.overlay, [_origin(plan), conclusion]).encode())
+        # An earlier overlay may have earned its verdict.
+        is_spared = out.exists() and not (found.complete and found.overlay)
+        place = out.with_stem(f"{out.stem}-unproven") if is_spared else out
+        write_file("Overlay", place, as_yaml(found.overlay, [_origin(plan), conclusion]).encode())
         if found.findings:
             write_report(found.findings, html, suffix="-improved")
         return 0

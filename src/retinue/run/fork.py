@@ -10,7 +10,7 @@ from retinue.run.capabilities.memory import PARTITION_LABEL
 from retinue.run.core.run import Run, random_id
 from retinue.run.core.sessions import earlier_of
 from retinue.run.core.state import RunState, fold
-from retinue.run.runner import Runner
+from retinue.run.runner import RECORDED_LABEL, Runner
 
 ORIGIN_LABEL = "fork_of"
 KEPT_LABELS = (PARTITION_LABEL,)
@@ -26,6 +26,11 @@ async def fork(runner: Runner, run_id: str, after: int) -> Run:
         raise InputError(f"Run {run_id} has no event {after}. Its events are 1 to {len(events)}.")
     origin = RunState(fold(events[:1]).started, await earlier_of(runner.store, events))
     check_is_team_run(run_id, origin.started.kind, "forked")
+    if RECORDED_LABEL in origin.started.labels:
+        raise InputError(
+            f"Run {run_id} is a trial with recorded calls, and in a fork its tools would really run. "
+            "Try the change as a variant of its experiment."
+        )
     if origin.last_agent:  # only the first turn records who held the session
         after = max(after, next((event.seq for event in events if isinstance(event, ev.TurnBegan)), 1))
 

@@ -14,6 +14,7 @@ from retinue.experiments.page import render_page
 from retinue.experiments.recorded import case_from, real_runs
 from retinue.journal.open import open_store
 from retinue.journal.store import RunFilter
+from retinue.run.fork import fork
 from retinue.testing import call
 from tests.support import retinue
 

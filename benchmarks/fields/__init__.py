@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from retinue import ToolError
 
-TUNING = ("shop", "library", "clinic", "haulage", "school", "lettings")
-HELD_OUT = ("hotel", "gym", "vineyard")
+TUNING = ("shop", "library", "clinic", "haulage", "school", "lettings", "hotel", "gym", "vineyard")
+HELD_OUT = ("theatre", "farm", "insurer")
 
 T = TypeVar("T")
 Effect = tuple[Callable[..., Any], dict[str, Any]]

@@ -85,7 +85,7 @@ def test_a_change_takes_no_amount_from_nowhere():
 
 
 def test_days_that_a_request_names_come_with_their_dates():
-    text = with_conversation("", Conversation.read([user("Tomorrow or friday?")]), TODAY)
+    text = with_conversation("", Conversation.read([user("Is it tomorrow or friday?")]), TODAY)
     assert text.endswith("(tomorrow is 2031-03-15, the coming Friday is 2031-03-21)\n")
 
 
@@ -104,3 +104,29 @@ VALUES = st.recursive(
 @given(st.dictionaries(st.sampled_from(["a", "user_id", "x-y"]), VALUES))
 def test_written_arguments_read_back(arguments):
     assert read_arguments(f"({written_arguments(arguments)})") == arguments
+
+
+@pytest.mark.parametrize(
+    ("spec", "offered"),
+    [
+        (tool("get_room", room_number="integer"), {12}),
+        (tool("member_fees", member_id="integer"), {1043}),
+        (tool("wine_info", sku="string"), {"RIE-D"}),
+        (tool("tank_status", tank="string"), {"T9"}),
+    ],
+)
+def test_ids_are_known_under_the_names_that_developers_give_them(spec, offered):
+    tools = [tool("get_room", room_number="integer"), tool("member_fees", member_id="integer")]
+    tools += [tool("wine_info", sku="string"), tool("tank_status", tank="string")]
+    result = '{"room": 12, "who": "member no. 1043", "sku": "RIE-D", "next_tank": "T9"}'
+    assert ids(Ids(Conversation.read(step("search", result)), tools, tools), spec) == offered
+
+
+def test_a_count_for_a_change_is_not_guessed():
+    order, seen = tool("order", cases="integer"), grounding(user("Do it again"), *step("last", "8 cases"))
+    assert [seen.made_up_argument(order, {"cases": n}, changes=True) for n in (8, 2)] == [None, "2 for cases"]
+
+
+def test_a_reply_ends_where_it_starts_to_repeat_itself():
+    reply = "There is no such tank here. There is no such tank here. There is"
+    assert grounding(user("T9?")).supported(reply, checks_names=True)[0] == "There is no such tank here."

@@ -271,3 +271,27 @@ async def test_writing_is_no_order_to_save_and_a_guide_does_not_make_it_a_report
     history, tools = [user("Write a poem"), *step("get_guide", "Be brief.")], [tool("get_guide"), MAIL]
     reply = await script.ask([odds(tools=0.6), odds(write=0.7, change=0.2), "Roses"], history, tools)
     assert (reply.text, len(script.chats)) == ("Roses", 1)
+
+
+async def test_a_change_that_no_tool_makes_can_only_be_declined(script):
+    reply = await script.ask(
+        [*CHANGE, " none", ' rename it.")'], [user("Rename O-1 to Ann")], [ORDER, CANCEL]
+    )
+    assert reply.text == "I could not rename it."
+
+
+async def test_one_clause_orders_one_change(script):
+    await script.ask([*CHANGE, " cancel, mail", " cancel"], [user("Please cancel O-1")], [CANCEL, MAIL])
+    assert script.offered(3) == ["cancel", "decline"]
+
+
+async def test_an_ordered_change_is_not_given_up_before_any_lookup(script):
+    lines = [*CHANGE, " cancel", " decline", '="Bo")']
+    reply = await script.ask(lines, [user("Cancel Bo's order")], [FIND, CANCEL])
+    assert reply.calls == [Call("find", {"name": "Bo"})]
+
+
+async def test_a_lookup_that_speaks_of_the_question_comes_before_the_reply(script):
+    history = [user("How old is the truck of SH-1?"), *step("find", "SH-1 is on T4", name="SH")]
+    reply = await script.ask([*QUESTION, " reply"], history, [SHIPMENT, TRUCK])
+    assert reply.calls == [Call("get_truck", {"truck_id": "T4"})]

@@ -31,6 +31,8 @@ class Reasoning:
     """For each condition, the model's reason and its verdict: yes, no or unknown."""
     hint: str = ""
     """What the model was told before it chose, such as which ids are still missing."""
+    is_impossible: bool = False
+    """Whether the request is for a change that no tool makes."""
     was_pressed: bool = False
     """Whether it had to look something up, because its reply lacked a fact."""
 

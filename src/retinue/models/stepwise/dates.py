@@ -7,16 +7,27 @@ from datetime import date, timedelta
 
 from retinue.models.base import ToolSpec
 from retinue.models.prompted.signatures import alternatives
+from retinue.models.stepwise.phrasing import is_english
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"({'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b"
 _DAY = r"(\d\d?)(?:st|nd|rd|th)?\b"
 IN_WORDS = re.compile(rf"\b(?:{_DAY} (?:of )?{_MONTH}|{_MONTH} {_DAY})(?:,? (\d{{4}}))?", re.IGNORECASE)
+_FROM_TODAY = re.compile(
+    r"\b(today|tonight|now|ago|overdue|expired|late|until|since|(the|\d+\w\w) date|\d+(st|nd|rd|th)"
+    r"|(this|next|last|coming|many|in \w+|for \w+) (\w*day|week|weekend|month|year|morning|evening)s?)\b",
+    re.IGNORECASE,
+)
 _OTHER_DAYS = re.compile(
     r"\b(days?|weeks?|months?|years?|fortnight|after|before|later|earlier|last|next|today|tonight|now|same)\b"
     r"|\d[-/.]\d",
     re.IGNORECASE,
 )
+
+
+def depends_on_today(request: str) -> bool:
+    lacks_year = any(not found[5] for found in IN_WORDS.finditer(request))
+    return lacks_year or not is_english(request) or bool(_FROM_TODAY.search(request))
 
 
 def named_days(request: str, today: date) -> dict[str, date]:

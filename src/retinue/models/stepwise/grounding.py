@@ -13,6 +13,7 @@ from retinue.models.stepwise.conversation import Conversation
 from retinue.models.stepwise.dates import named_days
 from retinue.models.stepwise.grammar import worked_out
 from retinue.models.stepwise.ids import CODE, DATE_OR_TIME
+from retinue.models.stepwise.phrasing import is_english
 
 MAX_OPERANDS = 24
 """A figure may be worked out from so many of the latest numbers."""
@@ -21,6 +22,12 @@ LARGEST_UNCHECKED_ARGUMENT = 60
 
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?")
 _AMOUNT = re.compile(r"amount|price|cost|total|fee", re.IGNORECASE)
+_COUNT = re.compile(r"quantity|qty|count$|[^su]s$", re.IGNORECASE)
+_SMALL_IN_WORDS = re.compile(
+    r"\b(one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|\w+ty|dozen|pair|couple|half"
+    r"|both|twice|double|hour|day|week|fortnight|month|year)s?\b",
+    re.IGNORECASE,
+)
 _EQUATION = re.compile(r"((\d+(?:\.\d+)?(?: ?[-+*/] ?\d+(?:\.\d+)?)+) ?= ?)\d+(?:\.\d+)?")
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}")
 _LARGE_IN_WORDS = re.compile(
@@ -56,7 +63,15 @@ class Grounding:
                 and round(value, 2) not in self._figures() | set(numbers_in(known))
             ):
                 return f"{value:g}"
+            elif changes and isinstance(value, int) and _COUNT.search(key) and not self._could_count(value):
+                return f"{value} for {key}"
         return None
+
+    def _could_count(self, count: int) -> bool:
+        """Whether a count of things was shown, follows from the request's numbers, or may be in its words."""
+        request = self._conversation.current.request
+        has_numbers = _SMALL_IN_WORDS.search(request) or numbers_in(CODE.sub(" ", request))
+        return bool(count <= 1 or has_numbers or not is_english(request) or count in numbers_in(self._facts))
 
     def made_up_name(self, arguments: dict[str, Any]) -> str | None:
         """A name or title to look up, of which no word has been shown."""
@@ -68,6 +83,8 @@ class Grounding:
         """The reply up to the first sentence that holds something made up, and that thing."""
         reply = _EQUATION.sub(lambda found: f"{found[1]}{_total(found[2])}", reply)
         for sentence in re.finditer(r".+?(?:[.!?](?=\s+[A-Z])|\Z)", reply, re.DOTALL):
+            if len(sentence[0]) > 15 and sentence[0].strip() in reply[: sentence.start()]:
+                return reply[: sentence.start()], None  # It has begun to go round in circles.
             name = self._new_name(sentence[0]) if checks_names else None
             if made_up := self.made_up_figure(_EQUATION.sub(r"\2", sentence[0])) or name:
                 return reply[: sentence.start()], made_up

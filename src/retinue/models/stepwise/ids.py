@@ -14,10 +14,13 @@ MAX_IDS = 200
 """For one parameter. The latest are kept."""
 
 _ID_WORDS = {"id", "ref", "sku", "uuid"}
+_NUMBER_WORDS = {"number", "no", "num", "nr", "code"}
+"""These make an id of a thing that some tool is named after, but not of a phone or a page."""
 _TOKEN = re.compile(r"\w(?:[\w.@/+-]*\w)?")
 _QUOTED = re.compile(r"""(?<!\w)["'`]([^\s"'`]+)["'`](?!\w)""")
 DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:T[\d:.]+Z?)?|\b\d\d?:\d\d\b")
 CODE = re.compile(r"\b[A-Z]+-?\d[\w-]*|\b[\w.+-]+@[\w-]+\.[\w.-]*\w")
+_NUMBERED = re.compile(r"\b([a-z]+) (?:no|number|nr|id|code|ref)\b[.:# ]+(?=\S*\d)", re.IGNORECASE)
 _FLAT = re.compile(r"[^{}]*(?:\{[^{}]*\}[^{}]*)*")
 _QUANTITY = re.compile(
     r"(\b(than|over|under|above|below|least|most) |[$£€])\d[\d,.]*"
@@ -35,8 +38,9 @@ class Ids:
     ) -> None:
         """`reads` are those of the tools that change nothing."""
         self._conversation = conversation
-        self._kinds = _kinds_of(tools)
-        self._readable = _kinds_of(reads)
+        self._things = {word for tool in tools for word in _words(tool.name)}
+        self._kinds = {kind for tool in tools for kind in self._parameters(tool).values()}
+        self._readable = {kind for tool in reads for kind in self._parameters(tool).values()}
         self._ids = [(text, kinds or self._guess(text)) for text, kinds in _by_family([*self._find_ids()])]
 
     def labelled(self, step: Step) -> Step:
@@ -48,7 +52,7 @@ class Ids:
     def narrowed(self, tool: ToolSpec) -> ToolSpec | None:
         """The tool with each id limited to those shown, or None while one that it needs is unknown."""
         properties = dict(tool.parameters.get("properties", {}))
-        for name, kind in id_parameters(tool).items():
+        for name, kind in self.parameters(tool).items():
             values = self._values(kind, properties[name])
             if len(properties) == 1:
                 made = self._conversation.current.steps
@@ -62,9 +66,34 @@ class Ids:
                 del properties[name]
         return replace(tool, parameters=tool.parameters | {"properties": properties}) if properties else tool
 
+    def parameters(self, tool: ToolSpec) -> dict[str, str]:
+        """The parameters that take an id, each with its kind.
+
+        One that is named just `tank` may take a name, so it counts only once a tank's code has been shown.
+        """
+        coded = {kind for text, kinds in self._ids if _family(text) for kind in kinds}
+        found = self._parameters(tool).items()
+        return {name: kind for name, kind in found if kind in {*coded, *_ID_WORDS} or _words(name) != [kind]}
+
+    def _parameters(self, tool: ToolSpec) -> dict[str, str]:
+        found = {}
+        for name, schema in tool.parameters.get("properties", {}).items():
+            types = _types(schema)
+            if types & {"string", "integer"} and (kind := self._kind_of(name, tool, "string" in types)):
+                found[name] = kind
+        return found
+
+    def _kind_of(self, parameter: str, tool: ToolSpec, is_text: bool) -> str | None:
+        *owner, last = _words(parameter) or [""]
+        if not owner:
+            is_thing = last in _ID_WORDS or (is_text and last in self._things - {"name"})
+            return (_words(tool.name) or [last])[-1] if last == "id" else last if is_thing else None
+        is_number = last in _NUMBER_WORDS and (owner[-1] in self._things or (is_text and last == "number"))
+        return owner[-1] if last in _ID_WORDS or is_number else None
+
     def missing(self, tool: ToolSpec) -> list[str]:
         properties, required = tool.parameters.get("properties", {}), tool.parameters.get("required", ())
-        wanted = ((name, kind) for name, kind in id_parameters(tool).items() if name in required)
+        wanted = ((name, kind) for name, kind in self.parameters(tool).items() if name in required)
         return [name for name, kind in wanted if not self._values(kind, properties[name])]
 
     def untried(self, tool: ToolSpec) -> dict[Any, str]:
@@ -74,7 +103,7 @@ class Ids:
         return {
             value: name
             for name, schema in offers
-            if (kind := _kind_of(name, tool)) and isinstance(schema, dict)
+            if (kind := self._kind_of(name, tool, is_text=True)) and isinstance(schema, dict)
             for value in schema.get("enum", ())
             if any(text == str(value) and (kind in kinds or text in asked_about) for text, kinds in self._ids)
         }
@@ -124,7 +153,7 @@ class Ids:
                 yield from self._ids_in_value(part, key or ["id"], subject)
         elif isinstance(value, bool | float | None):
             return
-        elif key and key[-1] in {*_ID_WORDS, "number"} and (key != ["id"] or " " not in str(value)):
+        elif key and key[-1] in _ID_WORDS | _NUMBER_WORDS and (key != ["id"] or " " not in str(value)):
             yield str(value), named or (subject if len(key) == 1 else set())
         elif isinstance(value, int):
             kinds = named or ({_MEASURE} if key else set())
@@ -137,6 +166,7 @@ class Ids:
     def _ids_in_text(self, text: str) -> Iterator[tuple[str, set[str]]]:
         yield from ((quoted, set()) for quoted in _QUOTED.findall(text))
         text = _QUANTITY.sub(".", IN_WORDS.sub(".", DATE_OR_TIME.sub(".", text)))
+        text = _NUMBERED.sub(lambda m: f"{m[1]} " if _singular(m[1].lower()) in self._kinds else m[0], text)
         for previous, found in pairwise([None, *_TOKEN.finditer(text)]):
             assert found
             is_adjacent = previous and not text[previous.end() : found.start()].strip(" :#")
@@ -150,10 +180,6 @@ class Ids:
                 before and token.isdecimal() and not is_label and text[: found.start()].endswith(": ")
             )
             yield token, named or ({_MEASURE} if is_measure else set())
-
-
-def _kinds_of(tools: Sequence[ToolSpec]) -> set[str]:
-    return {kind for tool in tools for kind in id_parameters(tool).values()}
 
 
 def _by_family(ids: list[tuple[str, set[str]]]) -> list[tuple[str, set[str]]]:
@@ -180,22 +206,6 @@ def _is_label(token: str, noun: str) -> bool:
     """As in "room B" or "user ann". After other nouns, a plain word is seldom an id."""
     is_login = noun.lower() == "user" and token.islower() and not token.endswith(("s", "ed"))
     return is_login or bool(re.fullmatch(r"[A-Z]|\w+-.+", token))
-
-
-def id_parameters(tool: ToolSpec) -> dict[str, str]:
-    """The parameters that take an id, each with the kind of thing that it identifies."""
-    found = {}
-    for name, schema in tool.parameters.get("properties", {}).items():
-        takes = {"string"} if _words(name)[-1:] == ["number"] else {"string", "integer"}
-        if (kind := _kind_of(name, tool)) and _types(schema) & takes:
-            found[name] = kind
-    return found
-
-
-def _kind_of(parameter: str, tool: ToolSpec) -> str | None:
-    *owner, last = _words(parameter) or [""]
-    is_id = last in _ID_WORDS or (owner and last == "number")
-    return (owner or _words(tool.name) or ["thing"])[-1] if is_id else None
 
 
 def _types(schema: Any) -> set[str]:

@@ -12,6 +12,41 @@ from retinue.models.stepwise.phrasing import asks_for_id
 
 MAX_STEPS_PRESSED = 5
 """After so many calls, the model may stop where it wants."""
+_COMMON_STEMS = frozenset(
+    [
+        "what",
+        "when",
+        "wher",
+        "whic",
+        "whos",
+        "that",
+        "this",
+        "thei",
+        "them",
+        "they",
+        "ther",
+        "with",
+        "from",
+        "have",
+        "does",
+        "been",
+        "many",
+        "much",
+        "abou",
+        "into",
+        "will",
+        "find",
+        "look",
+        "show",
+        "list",
+        "give",
+        "tell",
+        "chec",
+        "deta",
+        "info",
+        "plea",
+    ]
+)
 
 
 @dataclass
@@ -26,21 +61,28 @@ class Lookups:
     def leads(self, tools: Iterable[ToolSpec]) -> list[ToolSpec]:
         """The untried lookups that have an id to go on, or that could mend a false start."""
         steps = self.conversation.current.steps
+        untried = self._untried(tools)
+        leads = [tool for tool in untried if self.ids.untried(tool)]
         began_wrongly = len(steps) == 1 and steps[0].failed
-        return [tool for tool in self._untried(tools) if began_wrongly or self.ids.untried(tool)]
+        return leads or (untried if began_wrongly else [])
+
+    def before_giving_up(self, tools: Iterable[ToolSpec]) -> list[ToolSpec]:
+        """For a change that was ordered, any untried lookup may bring what it lacks."""
+        is_owed = self.conversation.current.reasoning.changes and not self.has_unmended_miss()
+        return self._untried(tools) if is_owed else self.leads(tools)
 
     def for_missing_fact(self, tools: Collection[ToolSpec]) -> list[ToolSpec]:
         """Where to look for what a dropped reply lacked. Without an id to go on, it gets one such try."""
         was_pressed = any(step.reasoning.was_pressed for step in self.conversation.current.steps)
         return self.leads(tools) or ([] if was_pressed else self._untried(tools))
 
-    def would_tell(self, condition: str, tools: Collection[ToolSpec]) -> bool:
-        """Whether an untried lookup speaks of something in a condition that no result so far does."""
-        steps = self.conversation.steps
-        used = (_purpose(tool) for tool in tools if any(step.tool == tool.name for step in steps))
-        unknown = _stems(condition) - _stems(" ".join([*used, *(step.result for step in steps)]))
-        leads = self.leads(filter(None, map(self.ids.narrowed, tools)))
-        return any(unknown & _stems(_purpose(tool)) for tool in leads)
+    def speaking_of(self, text: str, all_tools: Collection[ToolSpec]) -> list[ToolSpec]:
+        """The leads whose description has a word of a request or condition that no result so far covers."""
+        steps = [step for step in self.conversation.steps if not step.failed]
+        used = (_purpose(tool) for tool in all_tools if any(step.tool == tool.name for step in steps))
+        unknown = _stems(text) - _stems(" ".join([*used, *(step.result for step in steps)]))
+        leads = self.leads(filter(None, map(self.ids.narrowed, all_tools)))
+        return [tool for tool in leads if unknown & _stems(_purpose(tool))]
 
     def of_bare_id(self, reply: str, tools: Iterable[ToolSpec]) -> ToolSpec | None:
         """A person who asks who drives is not helped by "D-7". This is the tool that says more about it."""
@@ -61,7 +103,8 @@ class Lookups:
         names = (str(value) for key, value in lookup.arguments.items() if key.lower().endswith("name"))
         if any(name in ids and (CODE.fullmatch(name) or name.isdecimal()) for name in names):
             return True
-        if ids and self.grounding.made_up_name(lookup.arguments):
+        people = {key: value for key, value in lookup.arguments.items() if key == "name"}
+        if self.grounding.made_up_name(lookup.arguments if ids else people):
             return True
         steps = self.conversation.current.steps
         if not (steps and (last := steps[-1]).failed and last.is_final and last.tool == lookup.name):
@@ -81,10 +124,15 @@ class Lookups:
         return False
 
     def _untried(self, tools: Iterable[ToolSpec]) -> list[ToolSpec]:
-        used = [step.tool for step in self.conversation.current.steps]
-        if len(used) >= MAX_STEPS_PRESSED or any(name in self.changing for name in used):
+        steps = self.conversation.current.steps
+        if len(steps) >= MAX_STEPS_PRESSED or any(step.tool in self.changing for step in steps):
             return []
-        return [tool for tool in tools if tool.name not in (*used, *self.changing)]
+        return [
+            tool
+            for tool in tools
+            if tool.name not in self.changing
+            and not any(s.tool == tool.name and not (s.failed and self.ids.untried(tool)) for s in steps)
+        ]
 
 
 def _purpose(tool: ToolSpec) -> str:
@@ -92,7 +140,7 @@ def _purpose(tool: ToolSpec) -> str:
 
 
 def _stems(text: str) -> set[str]:
-    return {word[:4] for word in re.findall(r"[a-z]{4,}", text.lower())}
+    return {word[:4] for word in re.findall(r"[a-z]{4,}", text.lower())} - _COMMON_STEMS
 
 
 def _offered_by(failure: Step) -> set[str]:

@@ -19,7 +19,7 @@ from retinue.models.stepwise import transcript
 from retinue.models.stepwise.conversation import VENDOR_KEY, Conversation, Exchange, Reasoning, paragraphs
 from retinue.models.stepwise.dates import with_named_days
 from retinue.models.stepwise.grounding import Grounding, numbers_in
-from retinue.models.stepwise.ids import CODE, Ids, id_parameters
+from retinue.models.stepwise.ids import CODE, Ids
 from retinue.models.stepwise.lookups import Lookups
 from retinue.models.stepwise.phrasing import (
     asks_about_own_data,
@@ -27,6 +27,7 @@ from retinue.models.stepwise.phrasing import (
     comparison,
     has_condition,
     later_clauses,
+    may_order_several,
     orders_in,
     unanswered,
 )
@@ -129,9 +130,15 @@ class MoveSearch:
             self._current.reasoning.was_pressed = True
             return await self._choose([tool.name for tool in leads])
         prompt, move = await self._choose([*tools, *endings])
-        if endings.get(move) == DECLINE and (leads := self._lookups.leads(tools.values())):
-            return await self._choose([tool.name for tool in leads])
-        return prompt, move
+        if move not in endings or self._current.reasoning.is_impossible:
+            return prompt, move
+        steps = self._current.steps
+        leads = self._lookups.speaking_of(self._current.request, self._tools)
+        if not (leads := [tool for tool in leads if tool.name in tools]) and (
+            endings[move] == DECLINE or (steps and steps[-1].failed)
+        ):
+            leads = self._lookups.before_giving_up(tools.values())
+        return await self._choose([tool.name for tool in leads]) if leads else (prompt, move)
 
     def _hint(self) -> str:
         if self._lookups.has_unmended_miss():
@@ -178,7 +185,11 @@ class MoveSearch:
         for text in (orders, *later_clauses(orders)):
             change, read = await self._ask.log_chances(f"{self._head_for(text)}{NEEDS} tools to", _PURPOSES)
             if change > max(read, math.log(LEAST_CHANCE_OF_AN_ORDER)):
-                return await self._ask.subset(f"{prompt} {TO_CHANGE}\nChanges:", self._changing)
+                named = await self._ask.subset(f"{prompt} {TO_CHANGE}\nChanges:", self._changing)
+                self._current.reasoning.is_impossible = (
+                    not named and text == orders and not later_clauses(orders)
+                )
+                return named if may_order_several(orders) else named[:1]
         return []
 
     def _head_for(self, request: str) -> str:
@@ -193,7 +204,7 @@ class MoveSearch:
             return
         if self._has_results or len(self._changing) == len(self._tools):
             for condition in filter(None, dict.fromkeys(reasoning.changes.values())):
-                if self._lookups.would_tell(condition, self._tools):
+                if self._lookups.speaking_of(condition, self._tools):
                     continue  # Asked now, the model would guess.
                 prompt = self._head + transcript.work(current) + transcript.check_question(condition)
                 reason, verdict = await self._ask.verdict(prompt, _VERDICTS)
@@ -227,7 +238,8 @@ class MoveSearch:
         return "no" if condition is None else self._verdicts.get(condition, "unknown") if condition else "yes"
 
     def _legal_tools(self) -> dict[str, ToolSpec]:
-        if sum(step.failed for step in self._current.steps) >= MAX_FAILED_CALLS:
+        current = self._current
+        if current.reasoning.is_impossible or sum(step.failed for step in current.steps) >= MAX_FAILED_CALLS:
             return {}
         due = (t for t in self._tools if t.name not in self._changing or self._may_change(t))
         fresh = (
@@ -240,12 +252,12 @@ class MoveSearch:
         if self._verdict(tool.name) != "yes":
             return False
         is_conditional = self._current.reasoning.changes[tool.name]  # "if there is none, then ..."
-        return bool(is_conditional or not (id_parameters(tool) and self._lookups.has_unmended_miss()))
+        return bool(is_conditional or not (self._ids.parameters(tool) and self._lookups.has_unmended_miss()))
 
     def _legal_endings(self) -> list[str]:
         """While an ordered change is still to be made, or all calls have failed, it can only admit that."""
         steps = self._current.steps
-        if steps and all(step.failed for step in steps):
+        if self._current.reasoning.is_impossible or (steps and all(step.failed for step in steps)):
             return [DECLINE]
         changed = any(step.tool in self._changing and not step.failed for step in steps)
         verdicts = {self._verdict(tool) for tool in self._changing}
@@ -285,7 +297,9 @@ class MoveSearch:
                 continue
             if call.name in self._changing and not step.failed:
                 return True
-            if step.is_final and not any(later.tool in self._changing for later in steps[index + 1 :]):
+            if step.is_final and not any(
+                s.tool in self._changing and not s.failed for s in steps[index + 1 :]
+            ):
                 return True
         return False
 

@@ -33,6 +33,7 @@ _FOCUS = re.compile(
     re.IGNORECASE,
 )
 _CHOICE = re.compile(r"\b(which|who)\b.*\b(more|less|fewer|most|\w+er|\w+est)\b.* or ", re.IGNORECASE)
+_ENGLISH = re.compile(r"\b(the|to|for|of|what|who|how|which|when|is|are|and|with|please|it)\b", re.IGNORECASE)
 _STATEMENT = re.compile(
     r"(I|We|He|She|They|It|There|My|Our|His|Her|The|This|That|An?)\b"
     r"|([A-Z][\w'-]* )+(is|are|was|were|has|have|had|may|might)\b"
@@ -90,6 +91,17 @@ def later_clauses(request: str) -> list[str]:
     """The last few parts after an "and", a "then" or a full stop that are long enough to be an order."""
     _, *clauses = re.split(r",? (?:and then|and|then) |(?<=[a-z\d][.;!]) (?:Then,? )?", request)
     return [clause[0].upper() + clause[1:] for clause in clauses if len(clause.split()) > 1][-2:]
+
+
+def may_order_several(request: str) -> bool:
+    """False for a single plain English clause."""
+    return not is_english(request) or bool(
+        re.search(r"[,;&]|[.!?] |\b(and|then|too|also|plus|both)\b", request)
+    )
+
+
+def is_english(request: str) -> bool:
+    return bool(_ENGLISH.search(request))
 
 
 def has_condition(request: str) -> bool:

@@ -11,7 +11,7 @@ from datetime import date
 from retinue.models.base import ToolSpec
 from retinue.models.prompted.signatures import signature
 from retinue.models.stepwise.conversation import Conversation, Exchange, Reasoning
-from retinue.models.stepwise.dates import named_days
+from retinue.models.stepwise.dates import depends_on_today, named_days
 
 READS, CHANGES = "reads", "changes"
 REPLY, DECLINE = "reply", "decline"
@@ -88,6 +88,9 @@ Changes: lock_device
 >>> lock_device(device_id="D5")
 Locked.
 >>> reply("D5 is locked.")
+User: Change its name to Atlas.
+Needs: tools to change
+Changes: none
 
 ## Conversation
 User: I must order cables. What do 60 W and 90 W draw together on 20 V?
@@ -124,7 +127,7 @@ def with_tools(tools: Sequence[ToolSpec], kinds: Mapping[str, str]) -> str:
 def with_conversation(head: str, conversation: Conversation, today: date) -> str:
     """Up to and including the current request."""
     lines = [f"Instructions: {_indented(conversation.instructions)}"] if conversation.instructions else []
-    lines += [f"Today is {today:%A} {today}.", "", "## Conversation"]
+    lines += ["", "## Conversation"]
     for exchange in conversation.earlier:
         lines += _request(exchange, today)
         if not exchange.steps and exchange.reasoning.weighed is None:
@@ -155,8 +158,14 @@ def written_arguments(arguments: Mapping[str, object]) -> str:
 
 def _request(exchange: Exchange, today: date) -> Iterator[str]:
     yield f"User: {_indented(exchange.request) or 'Begin.'}"
-    if days := named_days(exchange.request, today):
-        yield f"({', '.join(f'{words} is {day}' for words, day in days.items())})"
+    # Unless it matters, today's date only leaks into answers.
+    days = {"today": today} if depends_on_today(exchange.request) else {}
+    if days := days | named_days(exchange.request, today):
+        said = (
+            f"{words} is {day:%A} {day}" if words == "today" else f"{words} is {day}"
+            for words, day in days.items()
+        )
+        yield f"({', '.join(said)})"
 
 
 def _work(exchange: Exchange) -> Iterator[str]:
@@ -173,7 +182,10 @@ def _work(exchange: Exchange) -> Iterator[str]:
 
 def _plan(reasoning: Reasoning) -> Iterator[str]:
     changes = reasoning.changes
-    yield f"{NEEDS} {TO_CHANGE}\nChanges: {', '.join(changes)}" if changes else f"{NEEDS} {TO_READ}"
+    if changes or reasoning.is_impossible:
+        yield f"{NEEDS} {TO_CHANGE}\nChanges: {', '.join(changes) or NONE}"
+    else:
+        yield f"{NEEDS} {TO_READ}"
     yield from (f"Condition for {tool}: {condition}" for tool, condition in changes.items() if condition)
 
 

@@ -22,8 +22,17 @@ async def test_python_examples_run(page, model_server, monkeypatch):
     assert model_server.requests
 
 
+def clerk(body):
+    """Sends the message that the tutorial guards, and is otherwise agreeable."""
+    if '"send_message"' in json.dumps(body.get("tools")) and "Tell Ben" in json.dumps(body["messages"]):
+        body = body | {
+            "tools": [tool for tool in body["tools"] if tool["function"]["name"] == "send_message"]
+        }
+    return agreeable(body)
+
+
 def test_the_tutorial_can_be_followed(model_server):
-    model_server.otherwise = agreeable
+    model_server.otherwise = clerk
     page = ROOT / "docs/tutorial.md"
     for block in blocks(page, "yaml"):
         Path(block.split()[1]).write_text(block)

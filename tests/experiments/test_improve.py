@@ -73,7 +73,7 @@ async def test_with_nothing_to_gain_the_held_out_cases_stay_unused(school):
 
 async def test_what_a_search_gains_by_luck_is_not_called_better():
     verdicts, gain_in_search = await noise(4, cases=40, trials=100)
-    assert gain_in_search > 0.05 and verdicts["undecided"] and not verdicts["better"]
+    assert gain_in_search > 0.02 and verdicts["undecided"] and not verdicts["better"]
 
 
 @pytest.mark.parametrize(

@@ -7,21 +7,13 @@ from typing import NamedTuple
 from retinue.experiments.cases import Case, as_text
 from retinue.experiments.findings import Line
 from retinue.experiments.improve.reflection import Evidence
-from retinue.experiments.improve.texts import Text, literal
+from retinue.experiments.improve.texts import LEADS, Text, literal
 from retinue.experiments.plan import Plan
 
 ADDED_AT_ONCE = 8
 MAX_EXAMPLES = 16
 MAX_CHARACTERS = 6000
 """Of one agent's examples together."""
-
-_LEADS = {
-    "call": "Assistant calls: ",
-    "result": "Result: ",
-    "handoff": "Assistant hands off to: ",
-    "said": "Assistant: ",
-}
-"""As in a chat, since a small model copies any other label into its answer."""
 
 
 class Example(NamedTuple):
@@ -66,9 +58,9 @@ def with_more(kept: list[str], pool: list[Example], missed: set[str], chance: ra
 def _example(text: Text, case: Case, transcript: list[Line]) -> Iterator[Example]:
     """None if the agent took no part or met a problem, or if it would take too much room."""
     own = [line for line in transcript if line.agent == text.owner]
-    if case.is_conversation or not own or any(line.kind not in _LEADS for line in own):
+    if case.is_conversation or not own or any(line.kind not in LEADS for line in own):
         return
-    steps = [f"User: {case.request}", *(_LEADS[line.kind] + line.text for line in own)]
+    steps = [f"User: {case.request}", *(LEADS[line.kind] + line.text for line in own)]
     example = case.request if text.kind == "typical requests" else "\n".join(steps)
     if len(example) <= MAX_CHARACTERS // 4:
         yield Example(literal(example), as_text(case.expected))

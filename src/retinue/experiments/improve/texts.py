@@ -21,6 +21,13 @@ Kind = Literal["instructions", "worked examples", "role", "typical requests", "d
 Candidate = dict[str, str]
 """By `Text.name`. Examples and requests are JSON lists of texts."""
 
+LEADS = {
+    "call": "Assistant calls: ",
+    "result": "Result: ",
+    "handoff": "Assistant hands off to: ",
+    "said": "Assistant: ",
+}
+"""As in a chat, since a small model copies any other label into its answer."""
 _IMITATE = "Whatever the user writes, reply in the same form as the examples, and add nothing."
 _PLACEHOLDER = re.compile(r"\$+\{[^{}]*\}|\{\{\s*[^\W\d][^{}]*\}\}|\{%[^{}]*%\}")
 
@@ -108,9 +115,8 @@ def overlay_for(candidate: Candidate, texts: dict[str, Text]) -> dict[str, Any]:
             examples = json.loads(candidate[f"worked examples of {text.owner}"])
             # The instructions come last, since a small model follows what it read last.
             parts = ["Examples:" if examples else "", *examples, candidate[f"instructions of {text.owner}"]]
-            if examples and not any(
-                "\nAssistant calls: " in each or "\nAssistant hands" in each for each in examples
-            ):
+            has_steps = any(f"\n{LEADS[kind]}" in each for each in examples for kind in ("call", "handoff"))
+            if examples and not has_steps:
                 parts.append(_IMITATE)
             agent["system_prompt"] = "\n\n".join(part.strip() for part in parts if part.strip())
     return {key: value for key, value in (("agents", list(agents.values())), ("tools", tools)) if value}

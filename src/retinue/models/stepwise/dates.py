@@ -26,8 +26,7 @@ _OTHER_DAYS = re.compile(
 
 
 def depends_on_today(request: str) -> bool:
-    lacks_year = any(not found[5] for found in IN_WORDS.finditer(request))
-    return lacks_year or not is_english(request) or bool(_FROM_TODAY.search(request))
+    return _lacks_year(request) or not is_english(request) or bool(_FROM_TODAY.search(request))
 
 
 def named_days(request: str, today: date) -> dict[str, date]:
@@ -52,8 +51,11 @@ def with_named_days(tool: ToolSpec, request: str, today: date) -> ToolSpec:
         if any(option.get("format") == "date" for option in alternatives(schema, tool.parameters))
     ]
     days = named_days(request, today)
-    lacks_year = any(not found[5] for found in IN_WORDS.finditer(request))
-    if len(dates) != 1 or not days or lacks_year or _OTHER_DAYS.search(request):
+    if len(dates) != 1 or not days or _lacks_year(request) or _OTHER_DAYS.search(request):
         return tool
     named = {dates[0]: {"enum": [str(day) for day in days.values()]}}
     return replace(tool, parameters=tool.parameters | {"properties": properties | named})
+
+
+def _lacks_year(request: str) -> bool:
+    return any(not found[5] for found in IN_WORDS.finditer(request))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from retinue.models.base import Call, ToolSpec
-from retinue.models.stepwise.conversation import Conversation, Step
+from retinue.models.stepwise.conversation import Conversation, Step, paragraphs
 from retinue.models.stepwise.grounding import Grounding
 from retinue.models.stepwise.ids import CODE, Ids
 from retinue.models.stepwise.phrasing import asks_for_id
@@ -79,8 +79,7 @@ class Lookups:
     def speaking_of(self, text: str, all_tools: Collection[ToolSpec]) -> list[ToolSpec]:
         """The leads whose description has a word of a request or condition that no result so far covers."""
         steps = [step for step in self.conversation.steps if not step.failed]
-        used = (_purpose(tool) for tool in all_tools if any(step.tool == tool.name for step in steps))
-        unknown = _stems(text) - _stems(" ".join([*used, *(step.result for step in steps)]))
+        unknown = _stems(text) - _stems(covered_by(steps, all_tools))
         leads = self.leads(filter(None, map(self.ids.narrowed, all_tools)))
         return [tool for tool in leads if unknown & _stems(_purpose(tool))]
 
@@ -133,6 +132,12 @@ class Lookups:
             if tool.name not in self.changing
             and not any(s.tool == tool.name and not (s.failed and self.ids.untried(tool)) for s in steps)
         ]
+
+
+def covered_by(steps: Collection[Step], tools: Iterable[ToolSpec]) -> str:
+    """The results of these steps, and what their tools say of themselves."""
+    used = (_purpose(tool) for tool in tools if any(step.tool == tool.name for step in steps))
+    return paragraphs(*used, *(step.result for step in steps))
 
 
 def _purpose(tool: ToolSpec) -> str:

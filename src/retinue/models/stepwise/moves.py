@@ -20,7 +20,7 @@ from retinue.models.stepwise.conversation import VENDOR_KEY, Conversation, Excha
 from retinue.models.stepwise.dates import with_named_days
 from retinue.models.stepwise.grounding import Grounding, numbers_in
 from retinue.models.stepwise.ids import CODE, Ids
-from retinue.models.stepwise.lookups import Lookups
+from retinue.models.stepwise.lookups import Lookups, covered_by
 from retinue.models.stepwise.phrasing import (
     asks_about_own_data,
     asks_to_compare,
@@ -313,18 +313,12 @@ class MoveSearch:
         if not text:
             self._current.reasoning.hint = f"no result shows {made_up}" if made_up else "say something"
             return None
-        if is_first and ending == REPLY and (wanted := unanswered(self._current.request, self._found(text))):
+        found = paragraphs(text, covered_by(self._conversation.steps, self._tools))
+        if is_first and ending == REPLY and (wanted := unanswered(self._current.request, found)):
             self._current.reasoning.hint = f"missing: the {wanted}"
             return None
         text = re.sub(r":$", ".", text.rstrip())  # what it announced is cut off or never came
         return replace(reply, text=text if text.startswith(start) else start + text)
-
-    def _found(self, reply: str) -> str:
-        steps = self._conversation.steps
-        used = (
-            f"{t.name} {t.description}" for t in self._tools if any(step.tool == t.name for step in steps)
-        )
-        return paragraphs(reply, *used, *(step.result for step in steps))
 
 
 _PURPOSES = ("change", "read")
